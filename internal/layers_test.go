@@ -17,15 +17,17 @@ const prefix = "github.com/longhaul-mq/longhaul/internal/"
 // those under its own folder's name.
 var layers = [][]string{
 	{"alarm", "entry", "fifo", "health", "names", "varint", "vfs"},
-	{"pki", "segment"},
+	{"pki", "policy", "segment"},
 	{"store", "meta", "transport"},
 	{"netmap"},
 	{"log"},
 	{"catalog", "subscription"},
+	{"auth", "compaction", "schema"},
 	{"topic"},
 	{"feed", "scheduler", "relay"},
 	{"link", "membership", "regional"},
 	{"shadow"},
+	{"gateway", "txn"},
 	{"pulsar", "admin"},
 	{"node"},
 	{"wan", "perf"},

@@ -5,9 +5,36 @@ import (
 	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
+
+func (s *server) clusterRoutes() []route {
+	return []route{
+		prompt("GET "+own+"/status", auth.Operate, s.status),
+		prompt("GET "+v2+"/brokers/health", auth.Probe, s.brokerHealth),
+		prompt("GET "+v2+"/brokers/ready", auth.Probe, s.brokerReady),
+		prompt("GET "+v2+"/brokers/version", auth.Connect, s.brokerVersion),
+		prompt("/admin/", auth.Connect, notImplemented),
+		prompt("/lookup/", auth.Connect, notImplemented),
+		prompt("/", auth.Connect, notFound),
+		handle("GET "+own+"/links", auth.Operate, s.listLinks),
+		handle("POST "+own+"/links", auth.Operate, s.accept),
+		handle("POST "+own+"/links/invitations", auth.Operate, s.invite),
+		handle("DELETE "+own+"/links/{cluster}", auth.Operate, s.removeLink),
+		handle("GET "+v2+"/brokers", auth.Operate, s.listBrokers),
+		handle("GET "+v2+"/brokers/{cluster}", auth.Operate, s.listBrokers),
+		handle("GET "+v2+"/clusters", auth.Operate, s.listClusters),
+		handle("GET "+v2+"/tenants", auth.Operate, s.listTenants),
+		handle("GET "+nsPath, auth.Operate, onNamespace(s.getNamespace)),
+		handle("PUT "+nsPath, auth.Operate, onNamespace(s.createNamespace)),
+		handle("DELETE "+nsPath, auth.Operate, onNamespace(s.deleteNamespace)),
+		handle("GET "+nsPath+"/topics", auth.Operate, onNamespace(s.listTopicsByMode)),
+		handle("GET "+nsPath+"/replication", auth.Operate, onNamespace(s.getReplication)),
+		handle("POST "+nsPath+"/replication", auth.Operate, onNamespace(s.setReplication)),
+	}
+}
 
 func (s *server) status(r *http.Request) (any, error) {
 	s.catchUp(r.Context(), statusSync)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
@@ -30,10 +31,14 @@ var (
 
 // statuses is the one table from errors to HTTP statuses. The first match wins,
 // and anything else is a 500.
-var statuses = []struct {
+var statuses = slices.Concat(schemaStatuses, txnStatuses, policyStatuses, subscriptionStatuses, commonStatuses)
+
+type errorStatus struct {
 	status int
 	errors []error
-}{
+}
+
+var commonStatuses = []errorStatus{
 	{http.StatusBadRequest, []error{errBadRequest, subscription.ErrInvalid, link.ErrInvalid, shadow.ErrUnknownRegion}},
 	{http.StatusForbidden, []error{errForbidden}},
 	{http.StatusNotFound, []error{

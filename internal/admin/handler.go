@@ -24,16 +24,20 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
+	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
+	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
+	"github.com/longhaul-mq/longhaul/internal/txn"
 )
 
 const maxBody = 1 << 20
@@ -46,6 +50,8 @@ type Options struct {
 	Catalog   *catalog.Catalog
 	Broker    *topic.Broker
 	Router    *shadow.Router
+	Schemas   *schema.Registry
+	Txns      *txn.Service
 	Links     *link.Manager
 	Roster    *membership.Roster
 	Scheduler *scheduler.Scheduler
@@ -62,7 +68,8 @@ type Options struct {
 
 type server struct{ Options }
 
-// endpoint answers one kind of request.
+// endpoint answers one kind of request. A reply that is an http.HandlerFunc
+// writes the response itself, with no limit in time.
 type endpoint func(r *http.Request) (reply any, err error)
 
 // plainText is a reply that is not sent as JSON.
@@ -72,11 +79,12 @@ type plainText string
 func NewHandler(o Options) http.Handler {
 	s := &server{o}
 	mux := http.NewServeMux()
-	for pattern, e := range s.endpoints() {
-		mux.Handle(pattern, s.serve(s.current(e)))
-	}
-	for pattern, e := range s.promptEndpoints() {
-		mux.Handle(pattern, s.serve(e))
+	for _, r := range s.routes() {
+		e := r.endpoint
+		if !r.prompt {
+			e = s.current(e)
+		}
+		mux.Handle(r.pattern, s.serve(e))
 	}
 	// pprof.Cmdline is left out, because the arguments may hold a join token.
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
@@ -96,103 +104,34 @@ func NewHandler(o Options) http.Handler {
 }
 
 const (
-	own = "/longhaul/v1"
-	v2  = "/admin/v2"
+	own       = "/longhaul/v1"
+	v2        = "/admin/v2"
+	nsPath    = v2 + "/namespaces/{tenant}/{ns}"
+	topicPath = v2 + "/persistent/{tenant}/{ns}/{topic}"
 )
 
-// promptEndpoints do not wait for the caches: they are polled, or on a client's
-// way to its broker, or refuse whatever the caches hold.
-func (s *server) promptEndpoints() map[string]endpoint {
-	return map[string]endpoint{
-		"GET " + own + "/status":         s.status,
-		"GET " + own + "/nearest-broker": s.nearestBroker,
-
-		"GET /lookup/v2/topic/persistent/{tenant}/{ns}/{topic}": onTopic(s.lookup),
-
-		"GET " + v2 + "/brokers/health":  s.brokerHealth,
-		"GET " + v2 + "/brokers/ready":   s.brokerReady,
-		"GET " + v2 + "/brokers/version": s.brokerVersion,
-
-		v2 + "/namespaces/{tenant}/{ns}/persistence":         refusePersistence,
-		v2 + "/persistent/{tenant}/{ns}/{topic}/persistence": refusePersistence,
-
-		"/admin/":  notImplemented,
-		"/lookup/": notImplemented,
-		"/":        notFound,
-	}
+// route is an endpoint, where it is served, and what its caller must be allowed
+// to do with the tenant, namespace, topic and subscription in the path.
+type route struct {
+	pattern  string
+	need     auth.Action
+	endpoint endpoint
+	prompt   bool
 }
 
-func (s *server) endpoints() map[string]endpoint {
-	const (
-		ns = v2 + "/namespaces/{tenant}/{ns}"
-		t  = v2 + "/persistent/{tenant}/{ns}/{topic}"
+func handle(pattern string, need auth.Action, e endpoint) route {
+	return route{pattern, need, e, false}
+}
+
+// prompt makes a route that does not wait for the caches: it is polled, or on a
+// client's way to its broker, or refuses whatever the caches hold.
+func prompt(pattern string, need auth.Action, e endpoint) route { return route{pattern, need, e, true} }
+
+func (s *server) routes() []route {
+	return slices.Concat(
+		s.clusterRoutes(), s.nodeRoutes(), s.namespaceRoutes(), s.topicRoutes(), s.subscriptionRoutes(), s.statsRoutes(),
+		s.schemaRoutes(), s.gatewayRoutes(), s.txnRoutes(), s.compactionRoutes(),
 	)
-	return map[string]endpoint{
-		"POST " + own + "/join-tokens":              s.newToken,
-		"GET " + own + "/nodes":                     s.listNodes,
-		"DELETE " + own + "/nodes/{node}":           s.onNode(s.removeNode),
-		"GET " + own + "/nodes/{node}/drain":        s.onNode(s.getDrain),
-		"PUT " + own + "/nodes/{node}/drain":        s.onNode(s.startDrain),
-		"DELETE " + own + "/nodes/{node}/drain":     s.onNode(s.cancelDrain),
-		"GET " + own + "/regions":                   s.listRegions,
-		"GET " + own + "/regions/{region}/drain":    s.onRegion(s.getDrain),
-		"PUT " + own + "/regions/{region}/drain":    s.onRegion(s.startDrain),
-		"DELETE " + own + "/regions/{region}/drain": s.onRegion(s.cancelDrain),
-
-		"GET " + own + "/links":              s.listLinks,
-		"POST " + own + "/links":             s.accept,
-		"POST " + own + "/links/invitations": s.invite,
-		"DELETE " + own + "/links/{cluster}": s.removeLink,
-
-		"GET " + own + "/namespaces/{tenant}/{ns}/routes":     onNamespace(s.getRoutes),
-		"PUT " + own + "/namespaces/{tenant}/{ns}/routes":     onNamespace(s.putRoutes),
-		"GET " + own + "/namespaces/{tenant}/{ns}/durability": onNamespace(s.getDurability),
-		"PUT " + own + "/namespaces/{tenant}/{ns}/durability": onNamespace(s.putDurability),
-		"GET " + own + "/topics/{tenant}/{ns}/{topic}/where":  onTopic(s.where),
-		"POST " + own + "/topics/{tenant}/{ns}/{topic}/move":  onTopic(s.move),
-
-		"PUT " + own + "/topics/{tenant}/{ns}/{topic}/shadow-of": onTopic(s.createListedShadow),
-
-		"GET " + v2 + "/brokers":           s.listBrokers,
-		"GET " + v2 + "/brokers/{cluster}": s.listBrokers,
-		"GET " + v2 + "/clusters":          s.listClusters,
-
-		"GET " + v2 + "/tenants":             s.listTenants,
-		"GET " + v2 + "/tenants/{tenant}":    onTenant(s.getTenant),
-		"PUT " + v2 + "/tenants/{tenant}":    onTenant(s.createTenant),
-		"POST " + v2 + "/tenants/{tenant}":   onTenant(s.updateTenant),
-		"DELETE " + v2 + "/tenants/{tenant}": onTenant(s.deleteTenant),
-		"GET " + v2 + "/namespaces/{tenant}": onTenant(s.listNamespaces),
-
-		"GET " + ns:                   onNamespace(s.getNamespace),
-		"PUT " + ns:                   onNamespace(s.createNamespace),
-		"DELETE " + ns:                onNamespace(s.deleteNamespace),
-		"GET " + ns + "/topics":       onNamespace(s.listTopicsByMode),
-		"GET " + ns + "/replication":  onNamespace(s.getReplication),
-		"POST " + ns + "/replication": onNamespace(s.setReplication),
-
-		"GET " + v2 + "/persistent/{tenant}/{ns}":                 onNamespace(s.listTopics),
-		"GET " + v2 + "/persistent/{tenant}/{ns}/partitioned":     onNamespace(s.listPartitionedTopics),
-		"GET " + v2 + "/non-persistent/{tenant}/{ns}":             onNamespace(s.listNoTopics),
-		"GET " + v2 + "/non-persistent/{tenant}/{ns}/partitioned": onNamespace(s.listNoTopics),
-
-		"PUT " + t:                                     onTopic(s.createPlainTopic),
-		"DELETE " + t:                                  onTopic(s.deletePlainTopic),
-		"GET " + t + "/partitions":                     onTopic(s.getPartitions),
-		"PUT " + t + "/partitions":                     onTopic(s.createPartitionedTopic),
-		"POST " + t + "/partitions":                    onTopic(s.growTopic),
-		"DELETE " + t + "/partitions":                  onTopic(s.deletePartitionedTopic),
-		"GET " + t + "/properties":                     onTopic(s.getProperties),
-		"GET " + t + "/shadowTopics":                   onTopic(s.getShadowTopics),
-		"PUT " + t + "/shadowTopics":                   onTopic(s.putShadowTopics),
-		"DELETE " + t + "/shadowTopics":                onTopic(s.deleteShadowTopics),
-		"GET " + t + "/stats":                          onTopic(s.getStats),
-		"GET " + t + "/partitioned-stats":              onTopic(s.getPartitionedStats),
-		"GET " + t + "/messageid/{millis}":             onTopic(s.getMessageID),
-		"GET " + t + "/subscriptions":                  onTopic(s.listSubscriptions),
-		"PUT " + t + "/subscription/{subscription}":    onTopic(s.createSubscription),
-		"DELETE " + t + "/subscription/{subscription}": onTopic(s.deleteSubscription),
-	}
 }
 
 func notImplemented(r *http.Request) (any, error) {
@@ -205,7 +144,8 @@ func notFound(r *http.Request) (any, error) {
 
 func (s *server) serve(e endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+		connection := r.Context()
+		ctx, cancel := context.WithTimeout(connection, requestTimeout)
 		defer cancel()
 		r = r.WithContext(ctx)
 		reply, err := e(r)
@@ -216,6 +156,8 @@ func (s *server) serve(e endpoint) http.HandlerFunc {
 		switch reply := reply.(type) {
 		case nil:
 			w.WriteHeader(http.StatusNoContent)
+		case http.HandlerFunc:
+			reply(w, r.WithContext(connection))
 		case plainText:
 			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 			_, _ = io.WriteString(w, string(reply)) // fails only if the caller has left

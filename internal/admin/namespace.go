@@ -8,9 +8,23 @@ import (
 	"strings"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
+
+func (s *server) namespaceRoutes() []route {
+	return []route{
+		prompt(v2+"/namespaces/{tenant}/{ns}/persistence", auth.Administer, refusePersistence),
+		handle("GET "+own+"/namespaces/{tenant}/{ns}/routes", auth.Administer, onNamespace(s.getRoutes)),
+		handle("PUT "+own+"/namespaces/{tenant}/{ns}/routes", auth.Administer, onNamespace(s.putRoutes)),
+		handle("GET "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.getTenant)),
+		handle("PUT "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.createTenant)),
+		handle("POST "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.updateTenant)),
+		handle("DELETE "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.deleteTenant)),
+		handle("GET "+v2+"/namespaces/{tenant}", auth.Administer, onTenant(s.listNamespaces)),
+	}
+}
 
 // replicationPolicy is the one field of Pulsar's Policies that is honoured.
 const replicationPolicy = "replication_clusters"
@@ -177,3 +191,5 @@ func clustersOf(routes []catalog.Route, clusters ...string) []string {
 	slices.Sort(clusters)
 	return slices.Compact(clusters)
 }
+
+var policyStatuses []errorStatus

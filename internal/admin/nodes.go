@@ -9,9 +9,30 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 )
+
+func (s *server) nodeRoutes() []route {
+	return []route{
+		prompt("GET "+own+"/nearest-broker", auth.Connect, s.nearestBroker),
+		handle("POST "+own+"/join-tokens", auth.Operate, s.newToken),
+		handle("GET "+own+"/nodes", auth.Operate, s.listNodes),
+		handle("DELETE "+own+"/nodes/{node}", auth.Operate, s.onNode(s.removeNode)),
+		handle("GET "+own+"/nodes/{node}/drain", auth.Operate, s.onNode(s.getDrain)),
+		handle("PUT "+own+"/nodes/{node}/drain", auth.Operate, s.onNode(s.startDrain)),
+		handle("DELETE "+own+"/nodes/{node}/drain", auth.Operate, s.onNode(s.cancelDrain)),
+		handle("GET "+own+"/regions", auth.Operate, s.listRegions),
+		handle("GET "+own+"/regions/{region}/drain", auth.Operate, s.onRegion(s.getDrain)),
+		handle("PUT "+own+"/regions/{region}/drain", auth.Operate, s.onRegion(s.startDrain)),
+		handle("DELETE "+own+"/regions/{region}/drain", auth.Operate, s.onRegion(s.cancelDrain)),
+		handle("GET "+own+"/namespaces/{tenant}/{ns}/durability", auth.Administer, onNamespace(s.getDurability)),
+		handle("PUT "+own+"/namespaces/{tenant}/{ns}/durability", auth.Administer, onNamespace(s.putDurability)),
+		handle("GET "+own+"/topics/{tenant}/{ns}/{topic}/where", auth.Administer, onTopic(s.where)),
+		handle("POST "+own+"/topics/{tenant}/{ns}/{topic}/move", auth.Operate, onTopic(s.move)),
+	}
+}
 
 const maxTokenSeconds = 10 * 365 * 24 * 60 * 60
 

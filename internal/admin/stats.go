@@ -6,11 +6,19 @@ import (
 	"net/http"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
+
+func (s *server) statsRoutes() []route {
+	return []route{
+		handle("GET "+topicPath+"/stats", auth.Lookup, onTopic(s.getStats)),
+		handle("GET "+topicPath+"/partitioned-stats", auth.Lookup, onTopic(s.getPartitionedStats)),
+	}
+}
 
 func (s *server) getStats(r *http.Request, name names.Topic) (any, error) {
 	logs, err := s.logsOfShape(r.Context(), name, false)

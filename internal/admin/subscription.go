@@ -11,10 +11,20 @@ import (
 	"sync/atomic"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
+
+func (s *server) subscriptionRoutes() []route {
+	return []route{
+		handle("GET "+topicPath+"/messageid/{millis}", auth.Consume, onTopic(s.getMessageID)),
+		handle("GET "+topicPath+"/subscriptions", auth.Consume, onTopic(s.listSubscriptions)),
+		handle("PUT "+topicPath+"/subscription/{subscription}", auth.Consume, onTopic(s.createSubscription)),
+		handle("DELETE "+topicPath+"/subscription/{subscription}", auth.Consume, onTopic(s.deleteSubscription)),
+	}
+}
 
 func (s *server) listSubscriptions(r *http.Request, name names.Topic) (any, error) {
 	logs, err := s.logsOf(r.Context(), name)
@@ -150,3 +160,5 @@ func (c *changes) note(err error) error {
 	}
 	return nil
 }
+
+var subscriptionStatuses []errorStatus

@@ -11,11 +11,34 @@ import (
 	"strconv"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
+
+func (s *server) topicRoutes() []route {
+	return []route{
+		prompt("GET /lookup/v2/topic/persistent/{tenant}/{ns}/{topic}", auth.Lookup, onTopic(s.lookup)),
+		prompt(v2+"/persistent/{tenant}/{ns}/{topic}/persistence", auth.Administer, refusePersistence),
+		handle("PUT "+own+"/topics/{tenant}/{ns}/{topic}/shadow-of", auth.Administer, onTopic(s.createListedShadow)),
+		handle("GET "+v2+"/persistent/{tenant}/{ns}", auth.Administer, onNamespace(s.listTopics)),
+		handle("GET "+v2+"/persistent/{tenant}/{ns}/partitioned", auth.Administer, onNamespace(s.listPartitionedTopics)),
+		handle("GET "+v2+"/non-persistent/{tenant}/{ns}", auth.Administer, onNamespace(s.listNoTopics)),
+		handle("GET "+v2+"/non-persistent/{tenant}/{ns}/partitioned", auth.Administer, onNamespace(s.listNoTopics)),
+		handle("PUT "+topicPath, auth.Administer, onTopic(s.createPlainTopic)),
+		handle("DELETE "+topicPath, auth.Administer, onTopic(s.deletePlainTopic)),
+		handle("GET "+topicPath+"/partitions", auth.Lookup, onTopic(s.getPartitions)),
+		handle("PUT "+topicPath+"/partitions", auth.Administer, onTopic(s.createPartitionedTopic)),
+		handle("POST "+topicPath+"/partitions", auth.Administer, onTopic(s.growTopic)),
+		handle("DELETE "+topicPath+"/partitions", auth.Administer, onTopic(s.deletePartitionedTopic)),
+		handle("GET "+topicPath+"/properties", auth.Administer, onTopic(s.getProperties)),
+		handle("GET "+topicPath+"/shadowTopics", auth.Administer, onTopic(s.getShadowTopics)),
+		handle("PUT "+topicPath+"/shadowTopics", auth.Administer, onTopic(s.putShadowTopics)),
+		handle("DELETE "+topicPath+"/shadowTopics", auth.Administer, onTopic(s.deleteShadowTopics)),
+	}
+}
 
 func (s *server) lookup(r *http.Request, name names.Topic) (any, error) {
 	if _, err := s.partitionsIfCreated(r, name); err != nil {

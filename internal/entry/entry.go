@@ -21,6 +21,8 @@ type Entry struct {
 	Time int64
 	// Messages is how many messages it holds, at least 1.
 	Messages int32
+	// Hidden marks an entry that no consumer may see, such as an aborted one.
+	Hidden bool
 	// Data is shared and must not be changed.
 	Data []byte
 }

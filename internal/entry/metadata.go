@@ -9,6 +9,7 @@ import (
 
 // Field numbers of Pulsar's MessageMetadata.
 const (
+	fieldProducer     = 1
 	fieldPublishTime  = 3
 	fieldPartitionKey = 6
 	fieldBatchSize    = 11
@@ -35,7 +36,7 @@ type Metadata struct {
 	Chunks int32
 	UUID   []byte
 
-	PartitionKey, OrderingKey []byte
+	Producer, PartitionKey, OrderingKey []byte
 	// PartitionKeyIsBase64 marks a PartitionKey that encodes binary data.
 	PartitionKeyIsBase64 bool
 }
@@ -103,6 +104,8 @@ func (m *Metadata) setNumber(field protowire.Number, value uint64) {
 
 func (m *Metadata) setBytes(field protowire.Number, value []byte) {
 	switch field {
+	case fieldProducer:
+		m.Producer = value
 	case fieldPartitionKey:
 		m.PartitionKey = value
 	case fieldOrderingKey:

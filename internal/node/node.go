@@ -29,10 +29,12 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/pulsar"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
+	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/store"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
+	"github.com/longhaul-mq/longhaul/internal/txn"
 )
 
 const (
@@ -61,6 +63,8 @@ type Node struct {
 	scheduler   *scheduler.Scheduler
 	broker      *topic.Broker
 	router      *shadow.Router
+	schemas     *schema.Registry
+	txns        *txn.Service
 	links       *link.Manager
 	roster      *membership.Roster
 	// store and keeper are nil without the store role, and clientListener without
@@ -219,7 +223,11 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 		Ranges: n.config.ClientRanges, CacheBytes: n.config.Memory / 16, Logger: n.logger,
 	})
 	n.onStop(n.router.Close)
-	server := pulsar.NewServer(pulsar.Options{Broker: n.router, Catalog: n.catalog, Version: Version, Logger: n.logger})
+	if err := n.openSchemas(ctx); err != nil {
+		return err
+	}
+	n.startTransactions()
+	server := pulsar.NewServer(pulsar.Options{Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns, Version: Version, Logger: n.logger})
 	n.onClose(server.Close)
 	n.onClose(n.handOver)
 	n.startUpkeep()
@@ -283,7 +291,7 @@ func (n *Node) serveHTTP() {
 	server := &http.Server{
 		Handler: admin.NewHandler(admin.Options{
 			Catalog: n.catalog, Broker: n.broker, Router: n.router, Links: n.links, Roster: n.roster, Scheduler: n.scheduler, Meta: n.meta,
-			Health: n.conditions,
+			Schemas: n.schemas, Txns: n.txns, Health: n.conditions,
 			OwnHealth: func() []health.Condition {
 				own := health.Collect(n.ownConditions, n.meta.Conditions)
 				return slices.DeleteFunc(own, func(c health.Condition) bool { return c.Subject == "cluster" })

@@ -64,6 +64,7 @@ type conn struct {
 	out         output
 	pings       pingState
 	requests    requestQueue
+	watchers    watchState
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
@@ -205,12 +206,19 @@ func (c *conn) handle(frame *wire.Frame) error {
 		c.lastMessageID(command.LastMessageId, size)
 	case pb.Command_CONSUMER_STATS:
 		c.consumerStats(command.ConsumerStats, size)
+	case pb.Command_GET_SCHEMA:
+		c.fetchSchema(command.FetchSchema, size)
+	case pb.Command_GET_OR_CREATE_SCHEMA:
+		c.registerSchema(command.RegisterSchema, size)
+	case pb.Command_TC_CLIENT_CONNECT_REQUEST, pb.Command_NEW_TXN, pb.Command_ADD_PARTITION_TO_TXN,
+		pb.Command_ADD_SUBSCRIPTION_TO_TXN, pb.Command_END_TXN:
+		c.transact(command, size)
+	case pb.Command_WATCH_TOPIC_LIST:
+		c.watchTopics(command.WatchTopics, size)
+	case pb.Command_WATCH_TOPIC_LIST_CLOSE:
+		c.closeWatcher(command.WatchTopicsClose)
 	default:
-		answer := answerUnsupported(command)
-		if answer == nil {
-			return fmt.Errorf("%w: a connected client does not send command %v", errProtocol, frame.Type)
-		}
-		c.reply(answer)
+		return fmt.Errorf("%w: a connected client does not send command %v", errProtocol, frame.Type)
 	}
 	return c.awaitRoom()
 }

@@ -134,6 +134,9 @@ func (k *consumer) create(ctx context.Context, r *pb.Subscribe) error {
 
 func (k *consumer) attach(ctx context.Context, t shadow.Topic, r *pb.Subscribe) (relay.Consumer, error) {
 	k.topic, k.ids = t, t.Numbering()
+	if err := k.conn.consumerSchema(ctx, k.topicName, r.Schema); err != nil {
+		return nil, err
+	}
 	current, err := t.CatchUp(ctx)
 	if err != nil {
 		return nil, err
@@ -267,4 +270,25 @@ func (k *consumer) remove() {
 	if k.conn.consumers[k.id] == k {
 		delete(k.conn.consumers, k.id)
 	}
+}
+
+var consumerCodes = []errorCode{
+	{subscription.ErrConsumerBusy, pb.Code_ConsumerBusy},
+	{subscription.ErrNotFound, pb.Code_SubscriptionNotFound},
+	{subscription.ErrHashRanges, pb.Code_ConsumerAssignError},
+	{subscription.ErrInvalid, pb.Code_NotAllowedError},
+	{subscription.ErrConsumerClosed, pb.Code_ConsumerNotFound},
+	{subscription.ErrTxnConflict, pb.Code_TransactionConflict},
+}
+
+func checkConsumerFeatures(r *pb.Subscribe) error {
+	switch {
+	case r.GetReadCompacted():
+		return unsupported("reading a compacted topic is")
+	case r.GetReplicated():
+		return unsupported("replicated subscriptions are")
+	case len(r.SubscriptionProperties) > 0:
+		return unsupported("subscription properties are")
+	}
+	return nil
 }

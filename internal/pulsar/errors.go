@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/meta"
@@ -12,7 +13,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
-	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
@@ -23,7 +23,6 @@ var (
 	errUnsupported     = errors.New("not supported by Longhaul")
 	errTooManyRequests = errors.New("too many requests")
 	errNoConsumer      = errors.New("this connection has no such consumer")
-	errNoSchema        = errors.New("the topic has no schema")
 	errPending         = errors.New("an earlier request with this id is still under way")
 	errWithdrawn       = errors.New("the client closed it while it was being created")
 	errCutOff          = errors.New("this region is cut off from the topic's owner, and does not have that message")
@@ -33,10 +32,14 @@ var (
 // codes maps errors to what clients are told; the first match wins. The code
 // decides whether a client retries. ServiceNotReady, MetadataError and
 // UnknownError make it look the topic up and try again.
-var codes = []struct {
+var codes = slices.Concat(producerCodes, consumerCodes, schemaCodes, txnCodes, commonCodes)
+
+type errorCode struct {
 	err  error
 	code pb.Code
-}{
+}
+
+var commonCodes = []errorCode{
 	{names.ErrInvalid, pb.Code_NotAllowedError}, // Java and C++ would retry InvalidTopicName
 	{shadow.ErrUnknownRegion, pb.Code_NotAllowedError},
 	{errNotAllowed, pb.Code_NotAllowedError},
@@ -45,7 +48,6 @@ var codes = []struct {
 	{wire.ErrTooLarge, pb.Code_NotAllowedError},
 	{wire.ErrChecksum, pb.Code_ChecksumError},
 	{errTooManyRequests, pb.Code_TooManyRequests},
-	{errNoSchema, pb.Code_TopicNotFound},
 	{errNoConsumer, pb.Code_ConsumerNotFound},
 
 	{catalog.ErrTenantNotFound, pb.Code_TopicNotFound},
@@ -53,14 +55,6 @@ var codes = []struct {
 	{catalog.ErrTopicNotFound, pb.Code_TopicNotFound},
 	{catalog.ErrShape, pb.Code_NotAllowedError},
 	{meta.ErrUnavailable, pb.Code_MetadataError},
-
-	{topic.ErrProducerBusy, pb.Code_ProducerBusy},
-	{topic.ErrFull, pb.Code_ProducerBlockedQuotaExceededException}, // fails pending sends, so the application sees it
-	{subscription.ErrConsumerBusy, pb.Code_ConsumerBusy},
-	{subscription.ErrNotFound, pb.Code_SubscriptionNotFound},
-	{subscription.ErrHashRanges, pb.Code_ConsumerAssignError},
-	{subscription.ErrInvalid, pb.Code_NotAllowedError},
-	{subscription.ErrConsumerClosed, pb.Code_ConsumerNotFound},
 
 	{topic.ErrOverloaded, pb.Code_ServiceNotReady},
 	{topic.ErrClosed, pb.Code_ServiceNotReady},
@@ -124,3 +118,5 @@ func (c *conn) logRefusal(err error) {
 	}
 	c.log(level, "refused a client's request", "error", err)
 }
+
+func unsupported(subject string) error { return fmt.Errorf("%s %w", subject, errUnsupported) }

@@ -40,11 +40,12 @@ func (d detachment) recent() bool { return time.Since(d.at) < d.memory }
 
 // producer is a client's producer, and the topic.ProducerSink of its topic.
 type producer struct {
-	conn      *conn
-	id        uint64
-	topicName names.Topic
-	name      string
-	ids       topic.Numbering
+	conn          *conn
+	id            uint64
+	topicName     names.Topic
+	name          string
+	ids           topic.Numbering
+	schemaVersion []byte
 
 	// These belong to the reader.
 	sends     *[]topic.Send // collected from the current socket read
@@ -166,6 +167,9 @@ func (p *producer) create(ctx context.Context, r *pb.Producer) error {
 	}
 	var handle relay.Producer
 	err := c.server.withTopic(ctx, p.topicName, true, func(t shadow.Topic) (err error) {
+		if p.schemaVersion, err = c.producerSchema(ctx, p.topicName, r.Schema); err != nil {
+			return err
+		}
 		if name := r.GetInitialSubscription(); name != "" {
 			if err := t.CreateSubscription(ctx, name, subscription.Earliest); err != nil {
 				return err
@@ -265,7 +269,7 @@ func (p *producer) Detached(reason error) {
 
 func (p *producer) queueSuccess(r *pb.Producer) {
 	p.conn.queueCommand(&pb.Command{Type: pb.Command_PRODUCER_SUCCESS.Enum(), ProducerSuccess: &pb.ProducerSuccess{
-		RequestId: r.RequestId, Name: &p.name, LastSequenceId: new(int64(-1)), SchemaVersion: []byte{},
+		RequestId: r.RequestId, Name: &p.name, LastSequenceId: new(int64(-1)), SchemaVersion: append([]byte{}, p.schemaVersion...),
 	}})
 }
 
@@ -285,4 +289,24 @@ func (p *producer) remove() {
 	if p.conn.producers[p.id] == p {
 		delete(p.conn.producers, p.id)
 	}
+}
+
+var producerCodes = []errorCode{
+	{topic.ErrProducerBusy, pb.Code_ProducerBusy},
+	{topic.ErrFull, pb.Code_ProducerBlockedQuotaExceededException}, // fails pending sends, so the application sees it
+	{topic.ErrFenced, pb.Code_ProducerFenced},
+	{topic.ErrTerminated, pb.Code_TopicTerminatedError},
+	{topic.ErrNotAllowed, pb.Code_NotAllowedError},
+	{topic.ErrQuotaHold, pb.Code_ProducerBlockedQuotaExceededError},
+	{topic.ErrQuotaFail, pb.Code_ProducerBlockedQuotaExceededException},
+}
+
+func checkProducerFeatures(r *pb.Producer) error {
+	switch {
+	case r.GetAccess() != pb.Producer_SHARED:
+		return unsupported(fmt.Sprintf("producer access mode %v is", r.GetAccess()))
+	case r.GetTxnEnabled():
+		return unsupported("transactions are")
+	}
+	return nil
 }

@@ -40,8 +40,10 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
+	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
+	"github.com/longhaul-mq/longhaul/internal/txn"
 )
 
 // acceptPause is the wait after a failed accept, as when files have run out.
@@ -57,6 +59,8 @@ type Broker interface {
 type Options struct {
 	Broker  Broker
 	Catalog *catalog.Catalog
+	Schemas *schema.Registry
+	Txns    *txn.Service
 	// Version is announced to clients.
 	Version string
 	// KeepAlive is the time between pings. A connection that is silent for two

@@ -25,6 +25,7 @@ var errorTable = transport.ErrorTable{
 	topic.ErrProducerBusy, topic.ErrFull, topic.ErrOverloaded, catalog.ErrTopicNotFound, log.ErrTrimmed,
 	subscription.ErrConsumerBusy, subscription.ErrNotFound, subscription.ErrExists, subscription.ErrHashRanges,
 	subscription.ErrInvalid, subscription.ErrConsumerClosed, subscription.ErrSeek, subscription.ErrDeleted,
+	subscription.ErrTxnConflict, topic.ErrFenced, topic.ErrTerminated, topic.ErrNotAllowed, topic.ErrQuotaHold, topic.ErrQuotaFail,
 }
 
 // fromPeer restores an error of the table. Any other means that the topic or

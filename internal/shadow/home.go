@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -162,6 +163,9 @@ func (h *home) resume() {
 	h.use(line)
 	h.returnIfUnused()
 }
+
+// Policy implements subscription.Host.
+func (h *home) Policy() *policy.Effective { return h.shadow.Policy() }
 
 // Changed implements subscription.Host.
 func (h *home) Changed() {

@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/regional"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
@@ -26,6 +27,7 @@ type shadow struct {
 	ref       regional.Ref
 	numbering topic.Numbering
 	share     *topic.Share
+	policy    *catalog.Tracker
 	// readers are the non-durable Exclusive subscriptions, which are served here.
 	readers *subscription.Set
 
@@ -58,7 +60,7 @@ func (m *moment) since() time.Duration { return time.Since(*m.at.Load()) }
 func newShadow(r *Router, name names.Topic, definition catalog.Definition) *shadow {
 	s := &shadow{
 		router: r, ref: regional.Ref{Topic: name, Log: definition.Log}, numbering: topic.Numbering(definition.LedgerBase),
-		share: r.options.Broker.NewShare(), homes: map[string]*home{},
+		policy: r.options.Catalog.Track(name), share: r.options.Broker.NewShare(), homes: map[string]*home{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.readers = subscription.NewSet(readerHost{s}, r.options.Logger)
@@ -71,6 +73,7 @@ func newShadow(r *Router, name names.Topic, definition catalog.Definition) *shad
 }
 
 func (s *shadow) Name() names.Topic          { return s.ref.Topic }
+func (s *shadow) Policy() *policy.Effective  { return s.policy.Get() }
 func (s *shadow) Numbering() topic.Numbering { return s.numbering }
 
 func (s *shadow) Bounds() (start, end uint64) {

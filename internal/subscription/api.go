@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // Host is the topic that a Set dispatches from and saves its state in.
-// Only Bounds is ever called with a lock of this package held.
+// Only Bounds and Policy are ever called with a lock of this package held.
 type Host interface {
 	// Bounds returns the readable offsets, [start, end). It takes no lock.
 	Bounds() (start, end uint64)
@@ -18,6 +19,8 @@ type Host interface {
 	// if there is one. Their data must stay unchanged for as long as it is
 	// referenced. An error is passing.
 	Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error)
+	// Policy returns the policies that apply now.
+	Policy() *policy.Effective
 	// Changed asks for a call of Set.AppendChanges soon.
 	Changed()
 	// Sync asks for one now, and for done once all changes so far are durable.
@@ -183,6 +186,7 @@ var (
 	ErrInvalid        = errors.New("request is not allowed")
 	ErrConsumerClosed = errors.New("consumer is closed")
 	ErrSeek           = errors.New("subscription was moved")
+	ErrTxnConflict    = errors.New("the message is acked already, or by another transaction")
 	ErrDeleted        = errors.New("subscription was deleted")
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // endless is a Host that repeats some entries up to its end.
@@ -105,3 +106,5 @@ func BenchmarkDeliverAndAck(b *testing.B) {
 		})
 	}
 }
+
+func (*endless) Policy() *policy.Effective { return &policy.Builtin }

@@ -46,7 +46,7 @@ func (c *Consumer) tellActive() {
 	if c.member.Type != Failover || !c.member.started {
 		return
 	}
-	if active := c.sub.dispatcher.policy.(*ordered).active; active != c.toldActive {
+	if active := c.sub.dispatcher.strategy.(*ordered).active; active != c.toldActive {
 		c.toldActive = active
 		c.member.sink.Active(active == &c.member)
 	}

@@ -61,8 +61,8 @@ type need struct {
 	entries bool
 }
 
-// policy is the part of dispatch that depends on the subscription's type.
-type policy interface {
+// strategy is the part of dispatch that depends on the subscription's type.
+type strategy interface {
 	// regroup follows a join or leave, and leaving precedes a leave.
 	regroup(now int64)
 	leaving(*member)
@@ -110,7 +110,7 @@ func (m mode) String() string {
 // no lock or clock. This file has what all types share: the consumers, flow
 // control and the reading of new entries.
 type dispatcher struct {
-	policy
+	strategy
 	mode
 	limits *limits
 	acks   *ackset.Set
@@ -135,9 +135,9 @@ type totals struct{ messagesOut, bytesOut, redelivered uint64 }
 func newDispatcher(m mode, l *limits, acks *ackset.Set, t *totals) *dispatcher {
 	d := &dispatcher{mode: m, limits: l, acks: acks, totals: t, entryBytes: 1024, messageBytes: 1024}
 	if m.kind.ordered() {
-		d.policy = &ordered{d: d}
+		d.strategy = &ordered{d: d}
 	} else {
-		d.policy = newShared(d)
+		d.strategy = newShared(d)
 	}
 	return d
 }

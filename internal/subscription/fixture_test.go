@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // message describes an entry to publish.
@@ -247,3 +248,5 @@ func only(key string) []HashRange {
 	hash := int32(hashOf(message{key: key}))
 	return []HashRange{{hash, hash}}
 }
+
+func (*topic) Policy() *policy.Effective { return &policy.Builtin }

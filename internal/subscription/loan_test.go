@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // tenEntries is a host that is never read, and whose changes are saved at once.
@@ -113,3 +114,5 @@ func TestAcksFromBeforeASeekAreDropped(t *testing.T) {
 	require.NotEqual(t, held, cursor)
 	require.EqualValues(t, 1, owner.recovered(t))
 }
+
+func (*tenEntries) Policy() *policy.Effective { return &policy.Builtin }

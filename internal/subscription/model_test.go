@@ -225,7 +225,7 @@ func (m *model) finish() {
 	}
 	require.Empty(m.t, m.unacked, "entries were never delivered")
 	require.Zero(m.t, m.clients[0].Stats().Backlog)
-	if s, ok := m.clients[0].sub.dispatcher.policy.(*shared); ok {
+	if s, ok := m.clients[0].sub.dispatcher.strategy.(*shared); ok {
 		require.Zero(m.t, len(s.held)+len(s.waiting)+len(s.keys)+len(s.chunks)+len(s.parked)+len(s.redeliveries))
 		require.Zero(m.t, s.again.size+s.again.bytes+int(s.unacked))
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/entry"
 )
 
-// ordered is the policy of Exclusive and Failover: one active consumer gets
+// ordered is the strategy of Exclusive and Failover: one active consumer gets
 // every unacked entry, in order. It remembers nothing per entry, and
 // redelivers by going back to the floor.
 type ordered struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/entry"
 )
 
-// shared is the policy of Shared and KeyShared. Every unacked entry before the
+// shared is the strategy of Shared and KeyShared. Every unacked entry before the
 // dispatcher's next is in exactly one of four places:
 //
 //   - held: delivered to a consumer;

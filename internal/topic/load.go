@@ -19,6 +19,7 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 		broker: b, name: name, definition: definition,
 		origin:    Origin{Cluster: b.catalog.Cluster(), Log: definition.Log},
 		placement: b.cluster.Placement(name),
+		policy:    b.catalog.Track(name),
 		share:     b.NewShare(),
 		loaded:    make(chan struct{}),
 	}

@@ -165,7 +165,7 @@ func (t *Topic) appendCopies(origin Origin, mark Mark, entries []entry.Entry, si
 		}
 		t.appendRecord(appendOriginMark(newBody(kindMark, 64), origin, mark), 0)
 	} else {
-		body := newRunBody(origin, mark, "", 0, size)
+		body := newCopiedRun(origin, mark, size)
 		for i := range entries {
 			e := &entries[i]
 			body, mark = appendEntry(body, e.Data, e.Messages, 0), mark.Add(e.Data)

@@ -1,7 +1,6 @@
 package topic
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -91,11 +90,9 @@ func (e *BusyError) Unwrap() error { return ErrProducerBusy }
 // holder of its name, whose connection the client has evidently given up. It
 // blocks for a moment if memory is full.
 func (t *Topic) AttachProducer(info ProducerInfo, sink ProducerSink) (*Producer, error) {
-	// A producer that was closed for want of room returns only when there is some.
-	if err := t.admit(runBytes); err != nil {
+	if err := t.admitProducer(); err != nil {
 		return nil, err
 	}
-	t.share.Give(runBytes)
 	t.mu.Lock()
 	defer t.unlock()
 	if t.phase != serving {
@@ -135,7 +132,7 @@ func (p *Producer) Publish(sends []Send) {
 		if p.detached.Load() {
 			return
 		}
-		if err := t.admit(size); err != nil {
+		if err := t.admit(size, countMessages(sends[:n])); err != nil {
 			t.mu.Lock()
 			defer t.unlock()
 			p.detach(err)
@@ -153,11 +150,11 @@ func CutSends(sends []Send) (count, size int) {
 	return cutRun(len(sends), func(i int) int { return len(sends[i].Data) })
 }
 
-func (t *Topic) admit(size int) error {
-	if t.placement.Full() {
-		return ErrFull
+func countMessages(sends []Send) (n int64) {
+	for i := range sends {
+		n += int64(sends[i].Messages)
 	}
-	return t.share.TakeSoon(context.Background(), size)
+	return n
 }
 
 func (p *Producer) append(sends []Send, size int) bool {
@@ -171,7 +168,7 @@ func (p *Producer) append(sends []Send, size int) bool {
 	fresh := p.skipResent(sends)
 	if len(fresh) > 0 {
 		s, offset := &t.state, t.next.Offset
-		body := newRunBody(t.origin, s.own, p.info.Name, p.trail.settled(offset), size)
+		body := newOwnRun(offset, s.own, p.info.Name, p.trail.settled(offset), fresh[0].Data, size)
 		for i := range fresh {
 			send := &fresh[i]
 			body, s.own = appendEntry(body, send.Data, send.Messages, send.Sequence), s.own.Add(send.Data)

@@ -86,8 +86,8 @@ func (t *Topic) ReadRuns(ctx context.Context, from uint64, maxBytes int) ([]Run,
 	var after Mark
 	err := t.readRuns(ctx, from, maxBytes, func(run *runReader, from uint64, _ bool) {
 		last := len(runs) - 1
-		if last < 0 || run.mark != after || run.log != runs[last].Origin.Log || string(run.cluster) != runs[last].Origin.Cluster {
-			runs = append(runs, Run{Origin: run.origin(), From: run.mark, Entries: make([]entry.Entry, 0, run.end-run.offset)})
+		if origin := run.origin(t.origin); last < 0 || run.mark != after || origin != runs[last].Origin {
+			runs = append(runs, Run{Origin: origin, From: run.mark, Entries: make([]entry.Entry, 0, run.end-run.offset)})
 			last++
 		}
 		after = run.mark

@@ -12,7 +12,7 @@ import (
 // A record's body starts with the format version and the kind of record.
 // Numbers are uvarints unless marked, and strings have a length before them.
 //
-//	entries        origin, mark, producer, settled, then for each entry:
+//	entries        flags, [origin], mark, [producer], settled, then for each entry:
 //	               messages, sequence, length, data
 //	mark           origin, mark
 //	checkpoint     see state.go
@@ -24,8 +24,12 @@ import (
 //
 // In an entries record the mark is the origin's before the first entry. The
 // producer is empty for entries from another cluster, and it has seen the
-// receipts of all its entries below the offset settled. A mark record moves an
-// origin past entries that were withheld from this cluster.
+// receipts of all its entries below the offset settled. A lone message pays for
+// this header on every wide-area path, so it leaves out what can be inferred:
+// see runFlags. Settled, and the next of the topic's own mark, are written as
+// their distance below the record's offset.
+//
+// A mark record moves an origin past entries that were withheld from this cluster.
 const formatVersion = 1
 
 type kind byte
@@ -36,6 +40,16 @@ const (
 	kindCheckpoint
 	kindSubscriptions
 	kindHolds
+)
+
+// runFlags say what an entries record spells out.
+type runFlags uint64
+
+const (
+	// hasOrigin: the entries were published in another cluster.
+	hasOrigin runFlags = 1 << iota
+	// hasProducer: the producer is not the one that the first entry's metadata names.
+	hasProducer
 )
 
 // runBytes is the size at which a run of entries is cut into another record. A
@@ -54,10 +68,24 @@ func appendOriginMark(b []byte, origin Origin, mark Mark) []byte {
 	return binary.LittleEndian.AppendUint64(binary.AppendUvarint(b, mark.Next), mark.Hash)
 }
 
-// newRunBody starts an entries record with room for size bytes of entries.
-func newRunBody(origin Origin, mark Mark, producer string, settled uint64, size int) []byte {
-	b := newBody(kindEntries, len(origin.Cluster)+len(producer)+40+size)
-	return binary.AppendUvarint(varint.AppendBlob(appendOriginMark(b, origin, mark), producer), settled)
+// newOwnRun starts an entries record that will have the given offset, for a
+// producer of this cluster, with room for size bytes of entries.
+func newOwnRun(offset uint64, mark Mark, producer string, settled uint64, firstEntry []byte, size int) []byte {
+	var flags runFlags
+	if m, _ := entry.ParseMetadata(firstEntry); string(m.Producer) != producer {
+		flags = hasProducer
+	}
+	b := varint.Append(newBody(kindEntries, len(producer)+40+size), uint64(flags), offset-mark.Next)
+	if b = binary.LittleEndian.AppendUint64(b, mark.Hash); flags&hasProducer != 0 {
+		b = varint.AppendBlob(b, producer)
+	}
+	return binary.AppendUvarint(b, offset-settled)
+}
+
+// newCopiedRun starts an entries record for entries of another cluster.
+func newCopiedRun(origin Origin, mark Mark, size int) []byte {
+	b := binary.AppendUvarint(newBody(kindEntries, len(origin.Cluster)+40+size), uint64(hasOrigin|hasProducer))
+	return varint.Append(appendOriginMark(b, origin, mark), 0, 0) // No producer, nothing settled.
 }
 
 func appendEntry(b, data []byte, messages int32, sequence uint64) []byte {
@@ -84,6 +112,7 @@ func readOriginMark(d *varint.Decoder) (Origin, Mark) {
 // runReader walks the entries of one record.
 type runReader struct {
 	varint.Decoder
+	flags             runFlags
 	cluster, producer []byte
 	log               segment.LogID
 	mark              Mark
@@ -99,14 +128,37 @@ func readRun(r *segment.Record) runReader {
 		d.Fail()
 	}
 	run := runReader{offset: r.Offset, end: r.EndOffset(), time: r.Time}
-	run.cluster, run.log = d.Blob(), segment.LogID(d.Word64())
-	run.mark = Mark{Next: d.Number(), Hash: d.Word64()}
-	run.producer, run.settled = d.Blob(), d.Number()
+	if run.flags = runFlags(d.Number()); run.flags&hasOrigin != 0 {
+		run.cluster, run.log = d.Blob(), segment.LogID(d.Word64())
+		run.mark = Mark{Next: d.Number(), Hash: d.Word64()}
+	} else {
+		run.mark = Mark{Next: r.Offset - d.Number(), Hash: d.Word64()}
+	}
+	if run.flags&hasProducer != 0 {
+		run.producer = d.Blob()
+	}
+	run.settled = r.Offset - d.Number()
 	run.Decoder = d
 	return run
 }
 
-func (r *runReader) origin() Origin { return Origin{Cluster: string(r.cluster), Log: r.log} }
+// origin returns where the entries were published, given the topic's own origin.
+func (r *runReader) origin(own Origin) Origin {
+	if r.flags&hasOrigin == 0 {
+		return own
+	}
+	return Origin{Cluster: string(r.cluster), Log: r.log}
+}
+
+// producerName must be called before next.
+func (r runReader) producerName() string {
+	if r.flags&hasProducer != 0 {
+		return string(r.producer)
+	}
+	first, _, _ := r.next()
+	m, _ := entry.ParseMetadata(first.Data) // It was read when the record was written.
+	return string(m.Producer)
+}
 
 // next returns the next entry and its producer's sequence id, or false at the
 // end or on a fault.

@@ -10,6 +10,9 @@ import (
 // the disk has room.
 const Retention = 7 * 24 * time.Hour
 
+// upkeep is what a topic keeps for its policies and rates.
+type upkeep struct{}
+
 // LinkHold names the hold of the link to a cluster.
 func LinkHold(cluster string) string { return "link/" + cluster }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 const (
@@ -102,6 +103,9 @@ func (h *host) Bounds() (start, end uint64) { return (*Topic)(h).Bounds() }
 func (h *host) Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error) {
 	return (*Topic)(h).Read(ctx, from, maxBytes, into)
 }
+
+// Policy implements subscription.Host.
+func (h *host) Policy() *policy.Effective { return h.policy.Get() }
 
 // Changed implements subscription.Host.
 func (h *host) Changed() {

@@ -141,8 +141,8 @@ func (s *state) replay(r *segment.Record) error {
 
 func (s *state) replayRun(run runReader) error {
 	var t *trail
-	if len(run.producer) > 0 {
-		t = s.trailOf(string(run.producer))
+	if producer := run.producerName(); producer != "" {
+		t = s.trailOf(producer)
 		t.settle(run.settled)
 	}
 	mark := run.mark
@@ -153,6 +153,6 @@ func (s *state) replayRun(run runReader) error {
 			t.add(sent{sequence: sequence, offset: e.Offset, checksum: entry.Checksum(e.Data)})
 		}
 	}
-	s.setMark(run.origin(), mark)
+	s.setMark(run.origin(s.origin), mark)
 	return run.Err
 }

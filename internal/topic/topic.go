@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
@@ -19,6 +20,9 @@ var (
 	ErrProducerBusy = errors.New("a producer of that name is already connected")
 	ErrFull         = errors.New("the disk is full: consume or delete topics, or add space")
 	ErrOverloaded   = errors.New("the topic's unconfirmed messages fill its share of memory")
+	ErrFenced       = errors.New("another producer has exclusive access to the topic")
+	ErrTerminated   = errors.New("the topic is terminated")
+	ErrNotAllowed   = errors.New("the topic does not allow this")
 	ErrClosed       = log.ErrClosed
 	// ErrIsolated is an ErrClosed.
 	ErrIsolated = fmt.Errorf("%w, which is cut off from its cluster", ErrClosed)
@@ -44,6 +48,8 @@ type Topic struct {
 	definition catalog.Definition
 	origin     Origin
 	placement  Placement
+	policy     *catalog.Tracker
+	upkeep     upkeep
 	// share bounds the bytes that are appended and not yet confirmed.
 	share *Share
 	// loaded is closed when the topic starts to serve or fails to, and life ends
@@ -101,6 +107,9 @@ type waiter struct {
 
 // Name is the topic's full name.
 func (t *Topic) Name() names.Topic { return t.name }
+
+// Policy returns the policies that apply now.
+func (t *Topic) Policy() *policy.Effective { return t.policy.Get() }
 
 // Context ends when the topic is no longer served here.
 func (t *Topic) Context() context.Context { return t.life }

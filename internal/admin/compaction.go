@@ -1,0 +1,3 @@
+package admin
+
+func (s *server) compactionRoutes() []route { return nil }

@@ -1,0 +1,3 @@
+package admin
+
+func (s *server) gatewayRoutes() []route { return nil }

@@ -1,0 +1,5 @@
+package admin
+
+func (s *server) schemaRoutes() []route { return nil }
+
+var schemaStatuses []errorStatus

@@ -1,0 +1,5 @@
+package admin
+
+func (s *server) txnRoutes() []route { return nil }
+
+var txnStatuses []errorStatus
