@@ -86,6 +86,8 @@ func (r *Router) Lookup(ctx context.Context, name names.Topic, client Client) (t
 	nearby, err := r.options.Scheduler.Nearby(name, region)
 	if err != nil {
 		return r.options.Broker.Lookup(ctx, name)
+	} else if name.IsCoordinator() {
+		return nearby, nil // Any broker takes transaction commands.
 	}
 	definition, _ := r.options.Catalog.Cached(name)
 	head, _ := r.options.Catalog.Logs().Head(definition.Log)

@@ -77,8 +77,8 @@ type named struct {
 	is     catalog.ShadowTopic
 }
 
-// openNamed is Open for a shadow topic.
-func (r *Router) openNamed(ctx context.Context, name names.Topic) (Topic, error) {
+// openNamed is open for a shadow topic.
+func (r *Router) openNamed(ctx context.Context, name names.Topic, stays bool) (Topic, error) {
 	c := r.options.Catalog
 	is, ok := c.ShadowTopic(name)
 	if !is.Listed && c.Logs().Available() {
@@ -93,7 +93,7 @@ func (r *Router) openNamed(ctx context.Context, name names.Topic) (Topic, error)
 	} else if err := is.Check(); err != nil {
 		return nil, fmt.Errorf("%w: %w", subscription.ErrInvalid, err)
 	}
-	source, err := r.Open(ctx, is.Source, false)
+	source, err := r.open(ctx, is.Source, false, stays)
 	if err != nil {
 		return nil, err
 	}

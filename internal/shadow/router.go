@@ -149,16 +149,30 @@ func (r *Router) review(ctx context.Context) {
 // Open returns a topic for a client of this broker, as topic.Broker.Open does,
 // or its shadow if the owner is in another region.
 func (r *Router) Open(ctx context.Context, name names.Topic, create bool) (Topic, error) {
+	return r.open(ctx, name, create, false)
+}
+
+// Reach is Open for a client that cannot be sent to another broker: it returns a
+// shadow wherever the owner is, and never a *topic.MovedError.
+func (r *Router) Reach(ctx context.Context, name names.Topic, create bool) (Topic, error) {
+	return r.open(ctx, name, create, true)
+}
+
+// open is Reach if the client stays at this broker, and else Open.
+func (r *Router) open(ctx context.Context, name names.Topic, create, stays bool) (Topic, error) {
+	if name.IsCoordinator() {
+		return nil, catalog.ErrReserved
+	}
 	definition, err := r.options.Catalog.Resolve(ctx, name, create)
 	if errors.Is(err, catalog.ErrShadow) {
-		return r.openNamed(ctx, name)
+		return r.openNamed(ctx, name, stays)
 	} else if err != nil {
 		return nil, err
 	}
 	// A shadow outlasts an owner that is gone: its region's copy is still good.
 	head, _ := r.options.Catalog.Logs().Head(definition.Log)
 	owner, presence := r.options.Scheduler.Broker(head.Owner)
-	if s := r.shadowOf(name, definition, presence == topic.Present && owner.Region != r.here); s != nil {
+	if s := r.shadowOf(name, definition, stays, presence == topic.Present && r.shadowsFor(owner, stays)); s != nil {
 		return s, nil
 	}
 	t, err := r.options.Broker.Open(ctx, name, false)
@@ -166,21 +180,27 @@ func (r *Router) Open(ctx context.Context, name names.Topic, create bool) (Topic
 	switch {
 	case err == nil:
 		return owned{r, t}, nil
-	case !ok || moved.To.Region == r.here:
+	case !ok || !stays && moved.To.Region == r.here:
 		return nil, err
 	}
-	if s := r.shadowOf(name, definition, true); s != nil {
+	if s := r.shadowOf(name, definition, stays, true); s != nil {
 		return s, nil
 	}
-	if moved.To, err = r.options.Scheduler.Nearby(name, r.here); err != nil || moved.To.Node == r.self {
+	if moved.To, err = r.options.Scheduler.Nearby(name, r.here); err != nil || stays || moved.To.Node == r.self {
 		return nil, topic.ErrClosed
 	}
 	return nil, moved
 }
 
+// shadowsFor reports whether a client is served by a shadow while a broker owns its topic.
+func (r *Router) shadowsFor(owner topic.Location, stays bool) bool {
+	return owner.Region != r.here || stays && owner.Node != r.self
+}
+
 // shadowOf returns the topic's shadow on this broker, or nil. It makes one if it
-// may and the broker takes on topics.
-func (r *Router) shadowOf(name names.Topic, definition catalog.Definition, mayCreate bool) *shadow {
+// may and the broker takes on topics. A client that can be sent to an owner in this
+// region gets none.
+func (r *Router) shadowOf(name names.Topic, definition catalog.Definition, stays, mayCreate bool) *shadow {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.shadows[definition.Log]
@@ -188,10 +208,12 @@ func (r *Router) shadowOf(name names.Topic, definition catalog.Definition, mayCr
 		s = newShadow(r, name, definition)
 		r.shadows[definition.Log] = s
 	}
-	if s == nil || s.obsolete() {
+	if s == nil || s.displaced(stays) {
 		return nil
 	}
-	s.used.set()
+	if s.used.set(); stays {
+		s.pinned.Store(true)
+	}
 	return s
 }
 

@@ -21,7 +21,8 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
 
-// shadow is a Topic at a broker in another region than its owner.
+// shadow is a Topic at another broker than its owner: in another region, unless
+// it is pinned.
 type shadow struct {
 	router    *Router
 	ref       regional.Ref
@@ -41,6 +42,8 @@ type shadow struct {
 	// used is when a client last had use for the shadow, and read when one last had
 	// for its copy. chosen is when lookups last named this broker.
 	used, read, chosen moment
+	// pinned says that it has had a client who cannot be sent to another broker.
+	pinned atomic.Bool
 	// copy runs only while there are consumers: producers need no entries here.
 	copy atomic.Pointer[regional.Copy]
 	// homeList is replaced, never changed, so that waking them takes no lock.
@@ -121,7 +124,7 @@ func (s *shadow) OffsetAt(ctx context.Context, publishTime int64) (uint64, error
 // go: it is idle, or the region has had another for a while, through which the
 // entries cross as well.
 func (s *shadow) review() (expired bool) {
-	if nearby, err := s.router.options.Scheduler.Nearby(s.ref.Topic, s.router.here); err != nil || nearby.Node == s.router.self {
+	if nearby, err := s.router.options.Scheduler.Nearby(s.ref.Topic, s.router.here); err != nil || nearby.Node == s.router.self || s.pinned.Load() {
 		s.chosen.set()
 	}
 	if s.consumers.Load() > 0 || s.readers.Consumers() > 0 || len(*s.homeList.Load()) > 0 {
@@ -139,11 +142,14 @@ func (s *shadow) review() (expired bool) {
 	return s.used.since() >= idleAfter || s.chosen.since() >= supersededAfter
 }
 
-// obsolete reports that the topic is deleted, or now owned in this region.
-func (s *shadow) obsolete() bool {
+// obsolete reports that the topic is deleted, or that its owner can now serve the
+// shadow's clients itself.
+func (s *shadow) obsolete() bool { return s.displaced(s.pinned.Load()) }
+
+func (s *shadow) displaced(stays bool) bool {
 	head, _ := s.router.options.Catalog.Logs().Head(s.ref.Log)
 	owner, presence := s.router.options.Scheduler.Broker(head.Owner)
-	return head.Deleted || presence == topic.Present && owner.Region == s.router.here
+	return head.Deleted || presence == topic.Present && !s.router.shadowsFor(owner, stays)
 }
 
 // over reports that the shadow is of no more use, and sees to its closing.

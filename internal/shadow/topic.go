@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -16,6 +17,8 @@ import (
 type Topic interface {
 	Name() names.Topic
 	Numbering() topic.Numbering
+	// Policy returns the policies that apply now: for a shadow topic, its source's.
+	Policy() *policy.Effective
 	// Bounds returns the offsets that are known to be readable. It takes no lock.
 	Bounds() (start, end uint64)
 	// CatchUp makes Bounds include every entry that was confirmed before the call,
