@@ -19,10 +19,13 @@ const MaxLength = 1024
 // DefaultNamespace is where a topic with a short name lives.
 const DefaultNamespace Namespace = "public/default"
 
+// The domains, which start a topic's full name.
 const (
-	scheme          = "persistent://"
-	partitionSuffix = "-partition-"
+	Persistent    = "persistent"
+	NonPersistent = "non-persistent"
 )
+
+const partitionSuffix = "-partition-"
 
 // ErrInvalid is wrapped by every error of this package.
 var ErrInvalid = errors.New("invalid name")
@@ -76,7 +79,8 @@ func (n Namespace) Tenant() string {
 	return tenant
 }
 
-// Topic is a full topic name: "persistent://tenant/namespace/topic".
+// Topic is a full topic name: "persistent://tenant/namespace/topic", or the same
+// with "non-persistent".
 type Topic string
 
 // ParseTopic checks a topic name and completes the short forms "topic" and
@@ -85,14 +89,14 @@ func ParseTopic(s string) (Topic, error) {
 	if err := CheckText("topic", s); err != nil {
 		return "", err
 	}
-	path := s
-	if domain, rest, ok := strings.Cut(s, "://"); ok {
-		if domain+"://" != scheme {
-			return "", fmt.Errorf("%w: topic %.80q: only persistent:// topics are supported", ErrInvalid, s)
+	domain, path, full := strings.Cut(s, "://")
+	if !full {
+		if domain, path = Persistent, s; !strings.Contains(s, "/") {
+			path = string(DefaultNamespace) + "/" + s
 		}
-		path = rest
-	} else if !strings.Contains(s, "/") {
-		path = string(DefaultNamespace) + "/" + s
+	}
+	if domain != Persistent && domain != NonPersistent {
+		return "", fmt.Errorf("%w: topic %.80q must start with persistent:// or non-persistent://", ErrInvalid, s)
 	}
 	parts := strings.Split(path, "/")
 	if len(parts) != 3 || parts[2] == "" {
@@ -101,20 +105,59 @@ func ParseTopic(s string) (Topic, error) {
 	if _, err := ParseNamespace(parts[0] + "/" + parts[1]); err != nil {
 		return "", err
 	}
-	full := scheme + path
-	return Topic(full), CheckText("topic", full)
+	name := domain + "://" + path
+	return Topic(name), CheckText("topic", name)
 }
 
-// Path is the name without its scheme: "tenant/namespace/topic".
-func (t Topic) Path() string { return strings.TrimPrefix(string(t), scheme) }
+// Persistent reports whether the topic keeps its messages.
+func (t Topic) Persistent() bool { return !strings.HasPrefix(string(t), NonPersistent+"://") }
+
+// Domain is Persistent or NonPersistent.
+func (t Topic) Domain() string {
+	if t.Persistent() {
+		return Persistent
+	}
+	return NonPersistent
+}
+
+// Local is the part after the namespace.
+func (t Topic) Local() string { return string(t[strings.LastIndexByte(string(t), '/')+1:]) }
+
+// Path is the topic's key in the metadata: "tenant/namespace/topic", or
+// "tenant/namespace/non-persistent/topic". No two topics have the same.
+func (t Topic) Path() string {
+	if t.Persistent() {
+		return strings.TrimPrefix(string(t), Persistent+"://")
+	}
+	return string(t.Namespace()) + "/" + NonPersistent + "/" + t.Local()
+}
 
 // TopicAt is the inverse of Path.
-func TopicAt(path string) Topic { return Topic(scheme + path) }
+func TopicAt(path string) Topic {
+	last := strings.LastIndexByte(path, '/')
+	if ns, ok := strings.CutSuffix(path[:max(last, 0)], "/"+NonPersistent); ok && strings.Count(ns, "/") == 1 {
+		return Topic(NonPersistent + "://" + ns + path[last:])
+	}
+	return Topic(Persistent + "://" + path)
+}
 
 // Namespace is the namespace that the topic lives in.
 func (t Topic) Namespace() Namespace {
-	path := t.Path()
-	return Namespace(path[:strings.LastIndexByte(path, '/')])
+	_, path, _ := strings.Cut(string(t), "://")
+	return Namespace(path[:max(strings.LastIndexByte(path, '/'), 0)])
+}
+
+// System reports whether Pulsar reserves the name for its own topics, which no
+// pattern subscription may match.
+func (t Topic) System() bool {
+	base, _ := t.SplitPartition()
+	local := base.Local()
+	switch local {
+	case "__change_events", "__transaction_buffer_snapshot", "__transaction_buffer_snapshot_indexes", "__transaction_buffer_snapshot_segments":
+		return true
+	}
+	return strings.HasSuffix(local, "__transaction_pending_ack") ||
+		t.Namespace() == "pulsar/system" && (local == "transaction_coordinator_assign" || strings.HasPrefix(local, "__transaction_log_"))
 }
 
 // Partition names partition i of a partitioned topic.

@@ -18,7 +18,7 @@ func TestParseTopic(t *testing.T) {
 		require.Equal(t, want, got)
 	}
 	for _, given := range []string{
-		"", "a/b", "a/b/", "a/b/c/d", "../b/c", "a b/c/d", "non-persistent://a/b/c", "line\nbreak", "\xff", strings.Repeat("x", MaxLength),
+		"", "a/b", "a/b/", "a/b/c/d", "../b/c", "a b/c/d", "other://a/b/c", "non-persistent://a/b/c/d", "line\nbreak", "\xff", strings.Repeat("x", MaxLength),
 	} {
 		_, err := ParseTopic(given)
 		require.ErrorIs(t, err, ErrInvalid, given)
@@ -34,5 +34,22 @@ func TestSplitPartition(t *testing.T) {
 		got, index = plain.SplitPartition()
 		require.Equal(t, plain, got)
 		require.Equal(t, -1, index)
+	}
+}
+
+func TestPathsTellTopicsApart(t *testing.T) {
+	paths := map[string]bool{}
+	for _, domain := range []string{Persistent, NonPersistent} {
+		for _, ns := range []Namespace{"a/b", "a/non-persistent", "non-persistent/non-persistent"} {
+			for _, local := range []string{"c", "non-persistent", "c-partition-1"} {
+				name, err := ParseTopic(domain + "://" + string(ns) + "/" + local)
+				require.NoError(t, err)
+				require.Equal(t, []any{domain, ns, local}, []any{name.Domain(), name.Namespace(), name.Local()})
+				require.Equal(t, name, TopicAt(name.Path()))
+				require.True(t, strings.HasPrefix(name.Path(), string(ns)+"/"))
+				require.False(t, paths[name.Path()])
+				paths[name.Path()] = true
+			}
+		}
 	}
 }

@@ -159,7 +159,9 @@ func tenantPath(name string) string { return v2 + "/tenants/" + escape(name) }
 
 func namespacePath(ns names.Namespace) string { return v2 + "/namespaces/" + escapePath(string(ns)) }
 
-func topicPath(topic names.Topic) string { return v2 + "/persistent/" + escapePath(topic.Path()) }
+func topicPath(topic names.Topic) string {
+	return v2 + "/" + topic.Domain() + "/" + escapePath(string(topic.Namespace())) + "/" + escape(topic.Local())
+}
 
 func subscriptionPath(topic names.Topic, name string) string {
 	return topicPath(topic) + "/subscription/" + escape(url.QueryEscape(name)) // twice, as Pulsar has it
