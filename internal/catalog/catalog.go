@@ -1,5 +1,6 @@
-// Package catalog knows what exists in a cluster: tenants, namespaces with
-// their policies, and topics with their partition counts and shadow topics.
+// Package catalog knows what exists in a cluster: tenants, namespaces, and topics
+// with their partition counts and shadow topics. A namespace or a topic holds its
+// own Config (policies, properties and permissions), so that goes when it does.
 //
 // It lives in the metadata store and is read from a watched cache. Methods
 // that take a context ask the store before they say that something is missing,
@@ -10,9 +11,12 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/longhaul-mq/longhaul/internal/log/directory"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // The errors of this package wrap one of these.
@@ -28,7 +32,9 @@ var (
 	// ErrShadow is a shadow topic where a log is meant, or one that is not served.
 	ErrShadow = errors.New("is a shadow topic")
 	// ErrPolicy is a policy that cannot be followed.
-	ErrPolicy = errors.New("invalid policy")
+	ErrPolicy = policy.ErrInvalid
+	// ErrTooManyTopics is a namespace at its limit.
+	ErrTooManyTopics = errors.New("Exceed maximum number of topics in namespace") //nolint:staticcheck // Pulsar's words
 )
 
 // Catalog is one node's view of the cluster's catalog.
@@ -39,12 +45,17 @@ type Catalog struct {
 	tenants    *meta.CachedTable[container[Tenant]]
 	namespaces *meta.CachedTable[container[Policies]]
 	topics     *meta.CachedTable[Definition]
+	defaults   *meta.CachedTable[policy.Defaults]
+	censuses   *meta.Table[census]
+	counting   *semaphore.Weighted
+	resolver   resolver
+	attached   []func(prefix string) []meta.Op
 }
 
 // Open loads the catalog. In a new cluster it creates the tenant public and the
 // namespace public/default, once: they stay away if someone deletes them.
 func Open(ctx context.Context, store *meta.Store, cluster string) (*Catalog, error) {
-	c := &Catalog{cluster: cluster, store: store}
+	c := &Catalog{cluster: cluster, store: store, censuses: meta.NewTable[census](store, "censuses"), counting: semaphore.NewWeighted(1)}
 	var err error
 	if c.logs, err = directory.Open(ctx, store); err != nil {
 		return nil, err
@@ -58,6 +69,11 @@ func Open(ctx context.Context, store *meta.Store, cluster string) (*Catalog, err
 	if c.topics, err = meta.NewCachedTable[Definition](ctx, store, "topics"); err != nil {
 		return nil, err
 	}
+	if c.defaults, err = meta.NewCachedTable[policy.Defaults](ctx, store, "defaults"); err != nil {
+		return nil, err
+	}
+	// Watchers are called in order, so this one comes before any that asks a Tracker.
+	c.WatchPolicies(func() { c.resolver.generation.Add(1) })
 	if c.tenants.Len() > 0 {
 		return c, nil
 	}

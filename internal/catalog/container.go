@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/longhaul-mq/longhaul/internal/meta"
 )
 
@@ -61,7 +63,7 @@ func createIn[P, C any](ctx context.Context, store *meta.Store, parents *meta.Ca
 
 // deleteIfEmpty removes a container that has no children.
 func deleteIfEmpty[P, C any](ctx context.Context, store *meta.Store, parents *meta.CachedTable[container[P]], key string, notFound error,
-	children *meta.CachedTable[C],
+	children *meta.CachedTable[C], also ...meta.Op,
 ) error {
 	mark := func(deleting bool) error {
 		return change(ctx, parents, key, notFound, func(c *container[P]) error {
@@ -91,10 +93,37 @@ func deleteIfEmpty[P, C any](ctx context.Context, store *meta.Store, parents *me
 				return err
 			}
 		default:
-			_, err = store.Commit(ctx, []meta.Guard{parents.At(key, item.Revision)}, parents.Remove(key))
+			_, err = store.Commit(ctx, []meta.Guard{parents.At(key, item.Revision)}, append(also, parents.Remove(key))...)
 			if !errors.Is(err, meta.ErrConflict) {
 				return err
 			}
 		}
 	}
+}
+
+// purge closes a container to new children, removes those that it has, and then
+// the container itself.
+func purge[P, C any](ctx context.Context, parents *meta.CachedTable[container[P]], key string, notFound error,
+	children *meta.CachedTable[C], removeChild func(key string) error, remove func() error,
+) error {
+	err := change(ctx, parents, key, notFound, func(c *container[P]) error {
+		c.Deleting = true
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	held, err := children.Scan(ctx, key+"/")
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, child := range held {
+		group.Go(func() error { return removeChild(child.Key) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return remove()
 }

@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -44,6 +46,9 @@ func (c *Catalog) UpdateNamespace(ctx context.Context, ns names.Namespace, edit 
 }
 
 func (c *Catalog) checkPolicies(ctx context.Context, ns names.Namespace, policies Policies) error {
+	if ns == names.SystemNamespace && len(policies.Routes) > 0 {
+		return fmt.Errorf("%w: %s belongs to this cluster alone, and cannot be copied", ErrPolicy, ns)
+	}
 	tenant, err := find(ctx, c.tenants, ns.Tenant())
 	if err != nil {
 		return err
@@ -55,14 +60,33 @@ func (c *Catalog) checkPolicies(ctx context.Context, ns names.Namespace, policie
 // will prefer to the one they have.
 func (c *Catalog) SetRoutes(ctx context.Context, ns names.Namespace, routes []Route) error {
 	return c.UpdateNamespace(ctx, ns, func(p *Policies) error {
-		p.Routes, p.RoutesVersion = routes, Version{Counter: p.RoutesVersion.Counter + 1, Cluster: c.cluster}
+		p.Routes, p.RoutesVersion = routes, c.next(p.RoutesVersion)
 		return nil
 	})
 }
 
 // DeleteNamespace removes a namespace that has no topics.
 func (c *Catalog) DeleteNamespace(ctx context.Context, ns names.Namespace) error {
-	return deleteIfEmpty(ctx, c.store, c.namespaces, string(ns), ErrNamespaceNotFound, c.topics)
+	return deleteIfEmpty(ctx, c.store, c.namespaces, string(ns), ErrNamespaceNotFound, c.topics,
+		append(c.detach(string(ns)), c.censuses.Remove(string(ns)))...)
+}
+
+// PurgeNamespace removes a namespace with all its topics and their data. If it
+// fails halfway, the namespace takes no new topics until a later call succeeds.
+func (c *Catalog) PurgeNamespace(ctx context.Context, ns names.Namespace) error {
+	if ns == names.SystemNamespace {
+		return ErrReserved
+	}
+	return purge(ctx, c.namespaces, string(ns), ErrNamespaceNotFound, c.topics, func(key string) error {
+		name := names.TopicAt(key)
+		if _, index := name.SplitPartition(); index >= 0 {
+			return nil // It goes with its topic.
+		}
+		if err := c.DeleteTopic(ctx, name); !errors.Is(err, ErrTopicNotFound) {
+			return err
+		}
+		return nil
+	}, func() error { return c.DeleteNamespace(ctx, ns) })
 }
 
 // WatchNamespaces calls changed for each namespace that is created, changed or

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // Policies are a namespace's settings.
@@ -14,6 +15,15 @@ type Policies struct {
 	RoutesVersion Version `json:"routes_version,omitzero"`
 	// Durability is this cluster's own choice; links do not carry it.
 	Durability Durability `json:"durability,omitzero"`
+	// Config is nil until something is set.
+	Config *Config `json:"config,omitempty"`
+}
+
+func (p Policies) config() *Config {
+	if p.Config == nil {
+		return &unconfigured
+	}
+	return p.Config
 }
 
 // Route copies the entries published in one cluster to another.
@@ -79,5 +89,5 @@ func (p Policies) check(tenant Tenant) error {
 		}
 		seen[route] = true
 	}
-	return nil
+	return p.config().check(policy.OnNamespace)
 }

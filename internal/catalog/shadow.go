@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,6 +105,9 @@ func noLog(name names.Topic, d Definition) error {
 
 // fetchSource returns a topic that may have shadow topics.
 func (c *Catalog) fetchSource(ctx context.Context, name names.Topic) (meta.Item[Definition], error) {
+	if name.IsCoordinator() {
+		return meta.Item[Definition]{}, ErrReserved
+	}
 	if base, index := name.SplitPartition(); index >= 0 {
 		return meta.Item[Definition]{}, fmt.Errorf("%w: shadow topics belong to all of %s, not to one partition", ErrShape, base)
 	}
@@ -122,20 +126,24 @@ func (c *Catalog) fetchSource(ctx context.Context, name names.Topic) (meta.Item[
 // CreateShadowTopic adds a shadow topic, which needs as many partitions as its
 // source has. It is served once it is listed, which may be from the start.
 func (c *Catalog) CreateShadowTopic(ctx context.Context, name, source names.Topic, partitions int, listed bool) error {
-	if err := c.checkNew(ctx, name, partitions); err != nil {
+	return c.CreateShadowTopicWith(ctx, name, source, partitions, listed, nil)
+}
+
+// CreateShadowTopicWith is CreateShadowTopic for one that has properties from the start.
+func (c *Catalog) CreateShadowTopicWith(ctx context.Context, name, source names.Topic, partitions int, listed bool, properties map[string]string) error {
+	if !name.Persistent() || !source.Persistent() {
+		return fmt.Errorf("%w: a shadow topic and its source must both be persistent", ErrShape)
+	}
+	own := Definition{Source: source, ShadowID: rand.Uint64(), Partitions: partitions, Created: now()}
+	if err := cmp.Or(c.checkNew(ctx, name, partitions), c.setFirstProperties(&own, properties)); err != nil {
 		return err
 	}
-	ns := string(name.Namespace())
-	own := Definition{Source: source, ShadowID: rand.Uint64(), Partitions: partitions}
 	for {
-		namespace, err := fetch(ctx, c.namespaces, ns)
-		existing, err2 := fetch(ctx, c.topics, name.Path())
-		from, err3 := c.fetchSource(ctx, source)
-		switch err := errors.Join(err, err2, err3); {
+		existing, err := fetch(ctx, c.topics, name.Path())
+		from, err2 := c.fetchSource(ctx, source)
+		switch err := errors.Join(err, err2); {
 		case err != nil:
 			return err
-		case namespace.Revision == 0 || namespace.Value.Deleting:
-			return missing(ErrNamespaceNotFound, ns)
 		case existing.Revision != 0:
 			return fmt.Errorf("%s %w", name, ErrExists)
 		case from.Value.Partitions != partitions:
@@ -144,8 +152,8 @@ func (c *Catalog) CreateShadowTopic(ctx context.Context, name, source names.Topi
 			return fmt.Errorf("%w: %s has %d shadow topics, which is the limit", ErrPolicy, source, MaxShadowTopics)
 		}
 		from.Value.Shadows, from.Value.Shadowed = append(from.Value.Shadows, ShadowEntry{name, own.ShadowID, listed}), true
-		guards := []meta.Guard{c.namespaces.At(ns, namespace.Revision), c.topics.At(name.Path(), 0), c.topics.At(from.Key, from.Revision)}
-		_, err = c.store.Commit(ctx, guards, c.topics.Put(name.Path(), own), c.topics.Put(from.Key, from.Value))
+		guards := []meta.Guard{c.topics.At(name.Path(), 0), c.topics.At(from.Key, from.Revision)}
+		err = c.addTopics(ctx, name.Namespace(), max(1, partitions), guards, c.topics.Put(name.Path(), own), c.topics.Put(from.Key, from.Value))
 		if !errors.Is(err, meta.ErrConflict) {
 			return err
 		}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 // Tenant is a tenant's settings.
 type Tenant struct {
+	// AdminRoles may do anything inside the tenant.
 	AdminRoles []string `json:"admin_roles,omitempty"`
 	// Clusters are those that the tenant's namespaces may be routed to or from.
 	// Empty allows all.
@@ -33,7 +35,7 @@ func (c *Catalog) Tenant(name string) (Tenant, error) {
 
 // CreateTenant adds a tenant.
 func (c *Catalog) CreateTenant(ctx context.Context, name string, tenant Tenant) error {
-	if err := names.Check("tenant", name); err != nil {
+	if err := cmp.Or(names.Check("tenant", name), checkRoles(tenant.AdminRoles)); err != nil {
 		return err
 	}
 	err := c.tenants.Create(ctx, name, container[Tenant]{Settings: tenant})
@@ -45,10 +47,28 @@ func (c *Catalog) CreateTenant(ctx context.Context, name string, tenant Tenant) 
 
 // UpdateTenant changes a tenant's settings. edit may run more than once.
 func (c *Catalog) UpdateTenant(ctx context.Context, name string, edit func(*Tenant) error) error {
-	return change(ctx, c.tenants, name, ErrTenantNotFound, func(t *container[Tenant]) error { return edit(&t.Settings) })
+	return change(ctx, c.tenants, name, ErrTenantNotFound, func(t *container[Tenant]) error {
+		if err := edit(&t.Settings); err != nil {
+			return err
+		}
+		return checkRoles(t.Settings.AdminRoles)
+	})
 }
 
 // DeleteTenant removes a tenant that has no namespaces.
 func (c *Catalog) DeleteTenant(ctx context.Context, name string) error {
 	return deleteIfEmpty(ctx, c.store, c.tenants, name, ErrTenantNotFound, c.namespaces)
+}
+
+// PurgeTenant removes a tenant with all its namespaces, as PurgeNamespace does.
+func (c *Catalog) PurgeTenant(ctx context.Context, name string) error {
+	if name == names.SystemNamespace.Tenant() {
+		return ErrReserved
+	}
+	return purge(ctx, c.tenants, name, ErrTenantNotFound, c.namespaces, func(key string) error {
+		if err := c.PurgeNamespace(ctx, names.Namespace(key)); !errors.Is(err, ErrNamespaceNotFound) {
+			return err
+		}
+		return nil
+	}, func() error { return c.DeleteTenant(ctx, name) })
 }

@@ -5,16 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
 // MaxPartitions is the most partitions that one topic may have.
-const MaxPartitions = 100_000
+const MaxPartitions = policy.MaxPartitions
 
 // Definition is a topic's entry in the catalog: a log, a number of partitions, or
 // a shadow topic. A partition of the second kind gets an entry of its own when it
@@ -28,20 +30,27 @@ type Definition struct {
 	LedgerBase int64 `json:"ledger_base,omitempty"`
 
 	Partitions int `json:"partitions,omitempty"`
+	// Created is in Unix seconds.
+	Created uint32 `json:"at,omitempty"`
 	// Deleting is set while the partitions are being deleted.
 	Deleting bool `json:"deleting,omitempty"`
+	// Shadowed says that it ever had a shadow topic.
+	Shadowed bool `json:"shadowed,omitempty"`
+	// Config is nil until something is set, and always for a partition.
+	Config *Config `json:"config,omitempty"`
 
 	// Source and ShadowID are set for a shadow topic. It has no log, and its
 	// Partitions count only once the source is gone.
 	Source   names.Topic `json:"source,omitempty"`
 	ShadowID uint64      `json:"shadow_id,string,omitempty"`
-	// Shadows are a source's shadow topics, and Shadowed says that it ever had one.
-	Shadows  []ShadowEntry `json:"shadows,omitempty"`
-	Shadowed bool          `json:"shadowed,omitempty"`
+	// Shadows are a source's shadow topics.
+	Shadows []ShadowEntry `json:"shadows,omitempty"`
 }
 
+func now() uint32 { return uint32(time.Now().Unix()) }
+
 func (c *Catalog) newLog() Definition {
-	return Definition{Log: segment.LogID(rand.Uint64() | 1<<63), LedgerBase: c.store.Revision() + 1}
+	return Definition{Log: segment.LogID(rand.Uint64() | 1<<63), LedgerBase: c.store.Revision() + 1, Created: now()}
 }
 
 // Cached returns the definition of a plain topic or partition, if this node
@@ -52,7 +61,8 @@ func (c *Catalog) Cached(name names.Topic) (Definition, bool) {
 }
 
 // Resolve returns the definition of a plain topic or a partition. With create
-// it makes a plain topic that does not exist. A shadow topic gives ErrShadow.
+// it makes a topic that does not exist, if its namespace allows that. A shadow
+// topic gives ErrShadow.
 func (c *Catalog) Resolve(ctx context.Context, name names.Topic, create bool) (Definition, error) {
 	for {
 		if definition, ok := c.Cached(name); ok {
@@ -66,11 +76,11 @@ func (c *Catalog) Resolve(ctx context.Context, name names.Topic, create bool) (D
 		} else if item.Value.Source != "" {
 			return Definition{}, noLog(name, item.Value)
 		} else if create {
-			err = c.CreateTopic(ctx, name, 0)
+			err = c.autoCreate(ctx, name)
 		} else {
 			_, err = c.Partitions(ctx, name)
 		}
-		if err != nil && !errors.Is(err, ErrExists) {
+		if err != nil {
 			return Definition{}, err
 		}
 	}
@@ -94,6 +104,11 @@ func (c *Catalog) createPartition(ctx context.Context, name names.Topic) error {
 
 // parentOf returns the partitioned topic that a partition belongs to.
 func (c *Catalog) parentOf(ctx context.Context, partition names.Topic) (meta.Item[Definition], error) {
+	if partition.IsCoordinator() {
+		if _, err := c.Coordinators(ctx); err != nil {
+			return meta.Item[Definition]{}, err
+		}
+	}
 	base, index := partition.SplitPartition()
 	covers := func(item meta.Item[Definition]) bool {
 		return index < c.partitionsOf(item.Value) && !item.Value.Deleting
@@ -122,6 +137,9 @@ func (c *Catalog) missingTopic(ctx context.Context, name names.Topic) error {
 // Partitions returns a topic's partition count: 0 for a plain topic or for a
 // partition.
 func (c *Catalog) Partitions(ctx context.Context, name names.Topic) (int, error) {
+	if name == names.Coordinators {
+		return c.Coordinators(ctx)
+	}
 	if _, index := name.SplitPartition(); index >= 0 {
 		_, err := c.parentOf(ctx, name)
 		return 0, err
@@ -142,6 +160,9 @@ func checkPartitions(partitions int) error {
 
 // checkNew refuses a name or a partition count that no new topic can have.
 func (c *Catalog) checkNew(ctx context.Context, name names.Topic, partitions int) error {
+	if name.IsCoordinator() {
+		return ErrReserved
+	}
 	if err := checkPartitions(partitions); err != nil {
 		return err
 	}
@@ -158,43 +179,12 @@ func (c *Catalog) checkNew(ctx context.Context, name names.Topic, partitions int
 	return err
 }
 
-// CreateTopic adds a topic with so many partitions, or with 0 a plain one.
-func (c *Catalog) CreateTopic(ctx context.Context, name names.Topic, partitions int) error {
-	if err := c.checkNew(ctx, name, partitions); err != nil {
-		return err
-	}
-	definition := Definition{Partitions: partitions}
-	if partitions == 0 {
-		definition = c.newLog()
-	}
-	return createIn(ctx, c.store, c.namespaces, string(name.Namespace()), ErrNamespaceNotFound, c.topics, name.Path(), definition)
-}
-
-// GrowTopic raises a topic's partition count.
-func (c *Catalog) GrowTopic(ctx context.Context, name names.Topic, partitions int) error {
-	if err := checkPartitions(partitions); err != nil {
-		return err
-	}
-	_, err := c.topics.Update(ctx, name.Path(), func(d *Definition, exists bool) error {
-		switch {
-		case !exists || d.Deleting:
-			return c.missingTopic(ctx, name)
-		case d.Source != "" && partitions != c.partitionsOf(*d):
-			return fmt.Errorf("%s %w, which has the partitions of %s; grow that", name, ErrShadow, d.Source)
-		case d.Partitions == 0:
-			return fmt.Errorf("%w: %s is not partitioned", ErrShape, name)
-		case partitions < d.Partitions:
-			return fmt.Errorf("%w: %s has %d partitions and cannot shrink to %d", ErrShape, name, d.Partitions, partitions)
-		}
-		d.Partitions = partitions
-		return nil
-	})
-	return err
-}
-
 // DeleteTopic removes a topic and its data. If it fails halfway through a
 // partitioned topic, calling it again finishes the job.
 func (c *Catalog) DeleteTopic(ctx context.Context, name names.Topic) error {
+	if name.IsCoordinator() {
+		return ErrReserved
+	}
 	for {
 		item, err := fetch(ctx, c.topics, name.Path())
 		switch {
@@ -239,6 +229,9 @@ func (c *Catalog) deletePartitions(ctx context.Context, name names.Topic) error 
 
 func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition]) error {
 	ops := []meta.Op{c.topics.Remove(item.Key)}
+	if _, index := names.TopicAt(item.Key).SplitPartition(); index < 0 {
+		ops = append(ops, c.detach(item.Key)...)
+	}
 	if item.Value.Log != 0 {
 		ops = append(ops, c.logs.Delete(item.Value.Log)...)
 	}
@@ -246,11 +239,18 @@ func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition]) error 
 	return err
 }
 
-// Topics lists a namespace's plain topics and every partition of the others.
-func (c *Catalog) Topics(ns names.Namespace) []names.Topic {
+// Topics lists a namespace's plain topics and every partition of the others, of
+// the persistent ones only.
+func (c *Catalog) Topics(ns names.Namespace) []names.Topic { return c.TopicsIn(ns, names.Persistent) }
+
+// TopicsIn is Topics for one domain, or with "" for both.
+func (c *Catalog) TopicsIn(ns names.Namespace, domain string) []names.Topic {
 	list := []names.Topic{}
 	for _, item := range c.topics.List(string(ns) + "/") {
 		name := names.TopicAt(item.Key)
+		if domain != "" && name.Domain() != domain {
+			continue
+		}
 		if _, index := name.SplitPartition(); index < 0 && item.Value.Partitions == 0 {
 			list = append(list, name)
 		}
@@ -272,7 +272,7 @@ func (c *Catalog) ByLog() map[segment.LogID]names.Topic {
 	return topics
 }
 
-// PartitionedTopics lists a namespace's partitioned topics.
+// PartitionedTopics lists a namespace's partitioned topics, of both domains.
 func (c *Catalog) PartitionedTopics(ns names.Namespace) []names.Topic {
 	list := []names.Topic{}
 	for _, item := range c.topics.List(string(ns) + "/") {
@@ -283,7 +283,7 @@ func (c *Catalog) PartitionedTopics(ns names.Namespace) []names.Topic {
 	return list
 }
 
-// WatchTopics calls changed for each topic that is created, grown or deleted,
+// WatchTopics calls changed for each topic that is created, changed or deleted,
 // and for each partition when it is first used. changed must not block.
 func (c *Catalog) WatchTopics(changed func(names.Topic)) (stop func()) {
 	return c.topics.Watch(func(key string, _, _ meta.Item[Definition]) { changed(names.TopicAt(key)) })

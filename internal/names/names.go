@@ -25,7 +25,10 @@ const (
 	NonPersistent = "non-persistent"
 )
 
-const partitionSuffix = "-partition-"
+const (
+	partitionSuffix    = "-partition-"
+	nonPersistentInfix = "//" + NonPersistent + "/"
+)
 
 // ErrInvalid is wrapped by every error of this package.
 var ErrInvalid = errors.New("invalid name")
@@ -124,19 +127,19 @@ func (t Topic) Domain() string {
 func (t Topic) Local() string { return string(t[strings.LastIndexByte(string(t), '/')+1:]) }
 
 // Path is the topic's key in the metadata: "tenant/namespace/topic", or
-// "tenant/namespace/non-persistent/topic". No two topics have the same.
+// "tenant/namespace//non-persistent/topic". No topic's is that of another, nor starts
+// with that and a slash.
 func (t Topic) Path() string {
 	if t.Persistent() {
 		return strings.TrimPrefix(string(t), Persistent+"://")
 	}
-	return string(t.Namespace()) + "/" + NonPersistent + "/" + t.Local()
+	return string(t.Namespace()) + nonPersistentInfix + t.Local()
 }
 
 // TopicAt is the inverse of Path.
 func TopicAt(path string) Topic {
-	last := strings.LastIndexByte(path, '/')
-	if ns, ok := strings.CutSuffix(path[:max(last, 0)], "/"+NonPersistent); ok && strings.Count(ns, "/") == 1 {
-		return Topic(NonPersistent + "://" + ns + path[last:])
+	if ns, local, ok := strings.Cut(path, nonPersistentInfix); ok {
+		return Topic(NonPersistent + "://" + ns + "/" + local)
 	}
 	return Topic(Persistent + "://" + path)
 }
@@ -156,8 +159,7 @@ func (t Topic) System() bool {
 	case "__change_events", "__transaction_buffer_snapshot", "__transaction_buffer_snapshot_indexes", "__transaction_buffer_snapshot_segments":
 		return true
 	}
-	return strings.HasSuffix(local, "__transaction_pending_ack") ||
-		t.Namespace() == "pulsar/system" && (local == "transaction_coordinator_assign" || strings.HasPrefix(local, "__transaction_log_"))
+	return strings.HasSuffix(local, "__transaction_pending_ack") || t.IsCoordinator()
 }
 
 // Partition names partition i of a partitioned topic.

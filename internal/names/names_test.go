@@ -47,7 +47,9 @@ func TestPathsTellTopicsApart(t *testing.T) {
 				require.Equal(t, []any{domain, ns, local}, []any{name.Domain(), name.Namespace(), name.Local()})
 				require.Equal(t, name, TopicAt(name.Path()))
 				require.True(t, strings.HasPrefix(name.Path(), string(ns)+"/"))
-				require.False(t, paths[name.Path()])
+				for other := range paths {
+					require.False(t, strings.HasPrefix(name.Path()+"/", other+"/"))
+				}
 				paths[name.Path()] = true
 			}
 		}

@@ -7,7 +7,7 @@ const (
 	SystemNamespace Namespace = "pulsar/system"
 	// Coordinators is the topic whose partitions are the transaction coordinators.
 	// Clients may count and look up its partitions, and do nothing else with it.
-	Coordinators Topic = scheme + Topic(SystemNamespace) + "/transaction_coordinator_assign"
+	Coordinators Topic = Persistent + "://" + Topic(SystemNamespace) + "/transaction_coordinator_assign"
 )
 
 // IsCoordinator reports whether the topic is Coordinators or one of its partitions.

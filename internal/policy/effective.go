@@ -1,8 +1,16 @@
 // Package policy names the settings that steer topics, and works out which apply:
 // a topic's own beat its namespace's, which beat the cluster's defaults.
+//
+// Settings holds what was set at one level, in Pulsar's units and JSON; it is what
+// the catalog stores. Effective is the result of laying the levels over Builtin, in
+// Go's units; it is what the broker reads. Fields is the one table that ties the
+// two together. The package does no I/O, and enforces nothing itself.
 package policy
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Effective is what applies to one topic. It is shared and never changed. A limit
 // of zero means none.
@@ -20,16 +28,25 @@ type Effective struct {
 	// DispatchRate is shared by a topic's subscriptions. SubscribeRate counts the
 	// attempts of one consumer as messages.
 	PublishRate, DispatchRate, SubscriptionDispatchRate, SubscribeRate Rate
+	// ReplicatorDispatchRate is for copying to other clusters.
+	ReplicatorDispatchRate Rate
 
 	MaxProducers, MaxConsumers, MaxConsumersPerSubscription, MaxSubscriptions int
 	MaxUnackedPerConsumer, MaxUnackedPerSubscription                          int64
-	MaxMessageSize                                                            int
+	// MaxTopics counts the topics and partitions of the namespace.
+	MaxTopics      int
+	MaxMessageSize int
 
 	Deduplication, EncryptionRequired bool
+	// DeduplicationSnapshot is how often producers' sequence ids are to be saved.
+	DeduplicationSnapshot time.Duration
 	// DelayedDelivery off delivers delayed messages at once. MaxDelay refuses longer delays.
 	DelayedDelivery bool
 	MaxDelay        time.Duration
 
+	// AutoCreateTopics makes a topic for its first client, with AutoPartitions.
+	AutoCreateTopics        bool
+	AutoPartitions          int
 	AutoCreateSubscriptions bool
 	// SubscriptionTypes are the allowed ones, by their names in the admin API; none allows all.
 	SubscriptionTypes []string
@@ -42,6 +59,10 @@ type Effective struct {
 	// SchemaValidation refuses a producer without a schema on a topic that has one.
 	// SchemaAutoUpdate lets clients add versions.
 	SchemaValidation, SchemaAutoUpdate bool
+
+	// Replication, if set, names the clusters that this topic is to be copied between.
+	Replication []string
+	Offload     Offload
 }
 
 // Retention keeps entries until they are older than Time, or more than Bytes
@@ -77,10 +98,12 @@ type Inactive struct {
 	CaughtUp bool
 }
 
-// Rate allows so many messages and bytes in each period.
-type Rate struct {
-	Messages, Bytes int64
-	Period          time.Duration
+// Offload says when entries move to cold storage. A negative value is never.
+type Offload struct {
+	Bytes              int64
+	After, DeletionLag time.Duration
+	// Driver is Pulsar's OffloadPolicies, as given.
+	Driver map[string]json.RawMessage
 }
 
 // Builtin is what applies where nothing is set.
@@ -93,4 +116,6 @@ var Builtin = Effective{
 	AutoCreateSubscriptions:   true,
 	SchemaCompatibility:       "FULL",
 	SchemaAutoUpdate:          true,
+	AutoCreateTopics:          true,
+	Offload:                   Offload{Bytes: -1, After: -1, DeletionLag: -1},
 }

@@ -295,7 +295,6 @@ func testRefusals(t *testing.T, r *rig, topic string) {
 	for want, options := range map[string]client.ProducerOptions{
 		"a schema (here STRING) is not supported":    {Topic: topic, Schema: client.NewStringSchema(nil)},
 		"access mode EXCLUSIVE is not supported":     {Topic: topic, ProducerAccessMode: client.ProducerAccessModeExclusive},
-		"only persistent:// topics are supported":    {Topic: "non-persistent://public/default/t"},
 		"no such namespace":                          {Topic: "public/missing/t"},
 		"must be UTF-8 without control characters":   {Topic: topic, Name: "two\nlines"},
 		"no such topic: " + topic + "-x-partition-0": {Topic: topic + "-x-partition-0"},

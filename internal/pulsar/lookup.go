@@ -49,12 +49,11 @@ func (c *conn) partitions(r *pb.Partitions, size int) {
 		if err != nil {
 			return err
 		}
-		if name == coordinatorTopic {
-			return errTransactions
-		}
 		count, err := c.server.options.Catalog.Partitions(ctx, name)
-		// A missing topic will be created, unpartitioned, by its first user.
-		if willBeCreated := r.GetAutoCreate() && errors.Is(err, catalog.ErrTopicNotFound); err != nil && !willBeCreated {
+		if r.GetAutoCreate() && errors.Is(err, catalog.ErrTopicNotFound) {
+			count, err = c.server.options.Catalog.PartitionsOnUse(ctx, name)
+		}
+		if err != nil {
 			return err
 		}
 		response.Partitions = new(uint32(count))
