@@ -109,8 +109,13 @@ func (f *flow) crossing(ctx context.Context) ([]sample, error) {
 			group.Go(func() error { return s.reach(ctx, s.next+messages) })
 		}
 		err := errors.Join(publish(), group.Wait())
-		samples = append(samples, sample{measure{Name: name, Unit: "% of the payloads", Target: crossingTarget}, 100 * (f.intoWest() - since) / float64(messages*messageBytes)})
-		return err
+		crossed := 100 * (f.intoWest() - since) / float64(messages)
+		stats, statsErr := f.admin.Stats(ctx, from.topic)
+		// One copy of the data is what the producer sent: payloads and their Pulsar metadata.
+		messageSize := float64(stats.BytesIn) / float64(from.sent)
+		samples = append(samples, sample{measure{Name: name, Unit: "% of the messages", Target: crossingTarget}, crossed / messageSize},
+			sample{measure{Name: name + ", without metadata", Unit: "% of the payloads"}, crossed / messageBytes})
+		return errors.Join(err, statsErr)
 	}
 	before := f.intoWest()
 	if err := errors.Join(from.publish(ctx, history, 0), f.requireAbsent(history)); err != nil {

@@ -16,7 +16,9 @@ const gatherTimeout = 2 * time.Second
 
 // ServeConditions lets other nodes ask for this node's own conditions.
 func (m *Map) ServeConditions(own health.Source) {
-	m.answer(conditionsService, func() any { return own() })
+	m.options.Transport.Register(conditionsService, transport.Service{
+		Accept: transport.Calls(func(context.Context, *transport.Session, []byte) ([]byte, error) { return json.Marshal(own()) }),
+	})
 }
 
 // Conditions reports the nodes that are down or out of reach, a whole region as

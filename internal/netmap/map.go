@@ -85,7 +85,7 @@ func New(o Options) *Map {
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.lastLook = time.Now()
 	m.look()
-	m.answer(probeService, func() any { return m.echo() })
+	m.options.Transport.Register(probeService, transport.Service{Accept: transport.Calls(m.answerProbe)})
 	m.work.Go(m.keepLooking)
 	m.work.Go(m.notify)
 	return m

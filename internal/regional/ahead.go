@@ -1,6 +1,7 @@
 package regional
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,10 +12,11 @@ import (
 const (
 	// A replay is fetched ahead of its reader by aheadFactor times what that has
 	// read, so a glance costs little. The fetches are of about flightBytes, and
-	// maxFlights of them keep a path of 60 ms busy at over 200 MB/s.
+	// maxFlights of them keep a path of 60 ms busy at over 200 MB/s. With the record
+	// that crosses its end, one fits the transport's buffer of 2 MiB.
 	aheadFactor = 32
-	flightBytes = 2 << 20
-	maxFlights  = 8
+	flightBytes = 13 << 17
+	maxFlights  = 10
 )
 
 // replay is the gap in the region's copy that a reader last ran into. The entries
@@ -40,10 +42,27 @@ func meanEntryBytes(records []segment.Record) uint64 {
 	return max(bytes/max(entries, 1), 1)
 }
 
+// beginReplay starts on the gap [from, below). The reader fetches up to firstEnd
+// itself and then calls landed; what follows is already on its way.
+func (c *Copy) beginReplay(from, below uint64) (firstEnd uint64, landed func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := &c.replay
+	r.entryBytes = cmp.Or(r.entryBytes, missBytes)
+	f := &flight{from: from, below: min(below, from+1+missBytes/r.entryBytes), landed: make(chan struct{})}
+	r.first, r.asked, r.below, c.flights = from, f.below, below, append(c.flights, f)
+	c.launch(f.below)
+	return f.below, func() { c.land(f) }
+}
+
 // readAhead starts the fetches that are due once a reader has got to an offset.
 func (c *Copy) readAhead(reached uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.launch(reached)
+}
+
+func (c *Copy) launch(reached uint64) {
 	r := &c.replay
 	if reached <= r.first || reached > r.asked || c.owner == nil {
 		return
@@ -62,7 +81,7 @@ func (c *Copy) readAhead(reached uint64) {
 
 // fly lands after the flight before it, so that both go into one trailing copy.
 func (c *Copy) fly(owner *netmap.Node, f, before *flight) {
-	defer close(f.landed)
+	defer c.land(f)
 	records, err := c.ask(owner, fetch{Offset: f.from, Below: f.below, MaxBytes: 2 * flightBytes, Continues: true})
 	if before != nil {
 		<-before.landed
@@ -70,12 +89,13 @@ func (c *Copy) fly(owner *netmap.Node, f, before *flight) {
 	if err == nil {
 		c.take(records)
 	}
+}
+
+func (c *Copy) land(f *flight) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.flights = slices.DeleteFunc(c.flights, func(other *flight) bool { return other == f })
-	if err == nil {
-		c.replay.entryBytes = meanEntryBytes(records)
-	}
+	close(f.landed)
 }
 
 // awaitFlight waits for the flight that is to bring an entry, if there is one.

@@ -145,6 +145,9 @@ func (c *Copy) setTip(now tip) {
 		c.sealed, c.outdated = append(c.sealed, c.open), true
 	}
 	c.open = c.inRegion(now.Open)
+	if c.replay.entryBytes == 0 {
+		c.replay.entryBytes = now.EntryBytes
+	}
 	raise(&c.end, now.Open.End.Offset)
 	raise(&c.start, now.Start)
 	c.sealed = slices.DeleteFunc(c.sealed, func(s log.Segment) bool { return len(s.Ensemble) == 0 || s.End.Offset <= now.Start })
@@ -167,7 +170,8 @@ func (c *Copy) receive(kind relay.Kind, d *varint.Decoder) error {
 		}
 		return err
 	}
-	confirmed, offered := log.Edge{Position: d.Number(), Offset: d.Number()}, d.Number()
+	confirmed := log.Edge{Offset: d.Number(), Position: d.Number()}
+	offered := confirmed.Offset - d.Number()
 	d.Rest = slices.Clone(d.Rest)
 	records := segment.ReadRecords(d)
 	if kind != kindProgress || d.Err != nil {

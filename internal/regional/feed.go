@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/relay"
@@ -22,6 +23,9 @@ const (
 	feedAhead = 1 << 20
 	// maxFetch is the most that one fetch brings.
 	maxFetch = 8 << 20
+	// noticeEvery spaces the messages that only say how far the region's own store
+	// is confirmed. One for each lone entry would add a twentieth to what crosses.
+	noticeEvery = 4 * time.Millisecond
 )
 
 // tip is where a topic's log stands.
@@ -29,11 +33,13 @@ type tip struct {
 	Start uint64 `json:"start"`
 	// Open has its End set to where the confirmed records stop.
 	Open log.Segment `json:"open"`
+	// EntryBytes is the mean size of an entry, by which a replay plans its fetches.
+	EntryBytes uint64 `json:"entry_bytes"`
 }
 
 func tipOf(t *topic.Topic) tip {
 	start, _ := t.Bounds()
-	return tip{Start: start, Open: t.Tip()}
+	return tip{Start: start, Open: t.Tip(), EntryBytes: t.MeanEntryBytes()}
 }
 
 // fetch asks for records, from the one that holds an entry on.
@@ -182,9 +188,13 @@ func (f *feed) catchUp() error {
 		if err != nil {
 			return err
 		}
-		message := varint.Append(relay.Start(kindProgress, 30), now.Open.End.Position, now.Open.End.Offset, f.offered.Offset)
+		end := now.Open.End
+		message := varint.Append(relay.Start(kindProgress, 30), end.Offset, end.Position, end.Offset-f.offered.Offset)
 		if !f.line.SendThen(segment.AppendRecords(message, records), f.wake) {
 			return topic.ErrClosed
+		}
+		if len(records) == 0 && f.offered.Offset == end.Offset {
+			time.Sleep(noticeEvery)
 		}
 	}
 	return nil
@@ -198,6 +208,9 @@ func (f *feed) next(open *log.Segment) ([]segment.Record, error) {
 		if s, err = f.topic.Locate(f.offered.Position); err != nil {
 			return nil, err
 		}
+	}
+	if s.End.Position > open.End.Position {
+		s.End = open.End
 	}
 	if slices.ContainsFunc(s.Ensemble, func(m log.Member) bool { return m.Region == f.line.Peer.Region }) {
 		f.offered = s.End

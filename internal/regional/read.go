@@ -194,13 +194,17 @@ func (c *Copy) fetchUnlessHeld(from uint64, maxBytes int) ([]segment.Record, err
 	if owner == nil {
 		return nil, errors.New("the entry is not in this region, and the topic's owner cannot be reached")
 	}
-	records, err := c.ask(owner, fetch{Offset: from, Below: below, MaxBytes: missBytes})
+	first := fetch{Offset: from, Below: below, MaxBytes: missBytes}
+	if maxBytes > 1 {
+		var landed func()
+		first.Below, landed = c.beginReplay(from, below)
+		first.MaxBytes *= 2
+		defer landed()
+	}
+	records, err := c.ask(owner, first)
 	if err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	c.replay = replay{first: from, asked: records[len(records)-1].EndOffset(), below: below, entryBytes: meanEntryBytes(records)}
-	c.mu.Unlock()
 	c.take(records)
 	return records, nil
 }
@@ -221,6 +225,9 @@ func (c *Copy) ask(owner *netmap.Node, f fetch) ([]segment.Record, error) {
 
 // take makes fetched records the region's own.
 func (c *Copy) take(records []segment.Record) {
+	c.mu.Lock()
+	c.replay.entryBytes = meanEntryBytes(records)
+	c.mu.Unlock()
 	c.region.cache.add(c.subject.Log, records)
 	c.keep(records).throttle(c.ctx)
 }

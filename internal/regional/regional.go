@@ -37,8 +37,8 @@ const (
 	followService = "follow/1"
 	// kindTip, a tip as JSON, when the open segment or the start has changed;
 	kindTip = relay.FirstKind
-	// kindProgress: confirmed position, confirmed offset, offered offset, then
-	// records to the end.
+	// kindProgress: confirmed offset, confirmed position, how many of those entries
+	// are not offered yet, then records to the end.
 	kindProgress = relay.FirstKind + 1
 
 	// endService answers a Ref with the confirmed offset, as a uvarint.

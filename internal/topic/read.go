@@ -62,6 +62,13 @@ func Unpack(into []entry.Entry, records []segment.Record, from uint64, maxBytes 
 // confirmed records stop.
 func (t *Topic) Tip() log.Segment { return t.log.Tip() }
 
+// MeanEntryBytes is the mean size of the entries that were ever appended.
+func (t *Topic) MeanEntryBytes() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state.bytes / max(t.next.Offset, 1)
+}
+
 // Locate returns the segment that holds a confirmed position.
 func (t *Topic) Locate(position uint64) (log.Segment, error) {
 	return t.log.Locate(log.Query{From: position})
