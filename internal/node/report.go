@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"math/bits"
 	"runtime"
 	"runtime/metrics"
 	"syscall"
@@ -53,9 +54,15 @@ func (n *Node) report() netmap.Report {
 	r.Leaving = n.leaving.Load()
 	if n.store != nil {
 		usage := n.store.Usage()
-		r.DiskUsed, r.DiskFree, r.Failed = usage.Used, usage.Free, n.store.Failed()
+		r.DiskUsed, r.DiskFree, r.Failed = coarse(usage.Used), coarse(usage.Free), n.store.Failed()
 	}
 	return r
+}
+
+// coarse keeps a number's ten leading bits. A report is only sent when it has changed.
+func coarse(n int64) int64 {
+	shift := max(bits.Len64(uint64(n))-10, 0)
+	return n >> shift << shift
 }
 
 // ownConditions are those that only this node can know of.

@@ -113,7 +113,9 @@ func (c *Copy) connect() {
 			c.owner, c.lostAt, c.followed, c.offered = owner, time.Time{}, true, first.Open.End.Offset
 		})
 		unwatch := context.AfterFunc(c.ctx, line.Close)
-		line.Handle(relay.Handler{Message: c.receive, Ended: func(error) {
+		var coder segment.Coder
+		receive := func(kind relay.Kind, d *varint.Decoder) error { return c.receive(&coder, kind, d) }
+		line.Handle(relay.Handler{Message: receive, Ended: func(error) {
 			unwatch()
 			c.update(func() { c.owner, c.lostAt = nil, time.Now() })
 			go c.connect()
@@ -161,7 +163,7 @@ func (c *Copy) inRegion(s log.Segment) log.Segment {
 	return s
 }
 
-func (c *Copy) receive(kind relay.Kind, d *varint.Decoder) error {
+func (c *Copy) receive(coder *segment.Coder, kind relay.Kind, d *varint.Decoder) error {
 	if kind == kindTip {
 		var now tip
 		err := json.Unmarshal(d.Rest, &now)
@@ -173,7 +175,7 @@ func (c *Copy) receive(kind relay.Kind, d *varint.Decoder) error {
 	confirmed := log.Edge{Offset: d.Number(), Position: d.Number()}
 	offered := confirmed.Offset - d.Number()
 	d.Rest = slices.Clone(d.Rest)
-	records := segment.ReadRecords(d)
+	records := coder.ReadRecords(d)
 	if kind != kindProgress || d.Err != nil {
 		return varint.ErrMalformed
 	}

@@ -88,7 +88,7 @@ func (r *Region) answerFetch(ctx context.Context, f fetch) ([]byte, error) {
 	if f.Continues && len(all) > 0 && all[0].Offset < f.Offset {
 		all = all[1:]
 	}
-	return segment.AppendRecords(nil, all), nil
+	return new(segment.Coder).AppendRecords(nil, all), nil
 }
 
 // feeds are the lines to the copies of this broker's topics.
@@ -134,6 +134,7 @@ type feed struct {
 	// is on a store of the copy's region.
 	told    tip
 	offered log.Edge
+	coder   segment.Coder
 }
 
 func (r *Region) acceptFollower(ctx context.Context, line *relay.Line, ref Ref) (any, relay.Handler, error) {
@@ -190,7 +191,7 @@ func (f *feed) catchUp() error {
 		}
 		end := now.Open.End
 		message := varint.Append(relay.Start(kindProgress, 30), end.Offset, end.Position, end.Offset-f.offered.Offset)
-		if !f.line.SendThen(segment.AppendRecords(message, records), f.wake) {
+		if !f.line.SendThen(f.coder.AppendRecords(message, records), f.wake) {
 			return topic.ErrClosed
 		}
 		if len(records) == 0 && f.offered.Offset == end.Offset {

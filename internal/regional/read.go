@@ -216,7 +216,7 @@ func (c *Copy) ask(owner *netmap.Node, f fetch) ([]segment.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	records := segment.ReadRecords(&varint.Decoder{Rest: answer})
+	records := new(segment.Coder).ReadRecords(&varint.Decoder{Rest: answer})
 	if len(records) == 0 {
 		return nil, varint.ErrMalformed
 	}

@@ -112,8 +112,7 @@ func (p *pipeline) send(ctx context.Context, stream *transport.Stream) error {
 		for rest := batch; len(rest) > 0; {
 			n := 0
 			for f.reset(); n < len(rest) && f.size < messageBytes; n++ {
-				f.small = varint.Append(appendID(f.small, rest[n].Segment), rest[n].First, rest[n].Confirmed, flag(rest[n].Copy))
-				f.addRecord(&rest[n].Record)
+				f.add(&rest[n])
 			}
 			if err := stream.Send(ctx, f.finish()...); err != nil {
 				return err

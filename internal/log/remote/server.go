@@ -46,9 +46,10 @@ func (s *server) appends(stream *transport.Stream) {
 		return
 	}
 	acks := &acks{ready: make(chan struct{}, 1)}
+	var coder segment.Coder
 	closed := make(chan struct{})
 	stream.Handle(transport.Handler{
-		Message: func(m transport.Message) error { return s.appendAll(m, acks) },
+		Message: func(m transport.Message) error { return s.appendAll(m, &coder, acks) },
 		Closed:  func(error) { close(closed) },
 	})
 	var batch []byte
@@ -67,18 +68,15 @@ func (s *server) appends(stream *transport.Stream) {
 // appendAll hands a message's appends to the store. Their bodies stay in the
 // message, which is released when the store has answered the last of them. That
 // also gives the sender its credit back at the pace of the disk.
-func (s *server) appendAll(m transport.Message, acks *acks) error {
+func (s *server) appendAll(m transport.Message, coder *segment.Coder, acks *acks) error {
 	d := varint.Decoder{Rest: m.Data}
-	read := func() segment.Append {
-		return segment.Append{Segment: readID(&d), First: d.Number(), Confirmed: d.Number(), Copy: d.Number() != 0, Record: segment.ReadRecord(&d)}
-	}
-	request := read()
+	request := coder.ReadRequest(&d)
 	if d.Err != nil {
 		m.Release()
 		return d.Err
 	}
 	for len(d.Rest) > 0 {
-		next := read()
+		next := coder.ReadRequest(&d)
 		if d.Err != nil {
 			break
 		}
@@ -169,5 +167,5 @@ func (s *server) read(ctx context.Context, _ *transport.Session, request []byte)
 	if err != nil {
 		return nil, storeErrors.Export(err)
 	}
-	return segment.AppendRecords(nil, records), nil
+	return new(segment.Coder).AppendRecords(nil, records), nil
 }

@@ -102,7 +102,7 @@ func (s *Stores) Read(target segment.StoreID, query segment.Read, done func([]se
 func (s *Stores) readRemote(target segment.StoreID, query segment.Read) ([]segment.Record, error) {
 	d := s.call(target, readService, s.class,
 		varint.Append(appendID(nil, query.Segment), query.From, flag(query.ByOffset), query.Below, uint64(max(query.MaxBytes, 0))))
-	records := segment.ReadRecords(&d)
+	records := new(segment.Coder).ReadRecords(&d)
 	if len(records) == 0 {
 		d.Fail()
 	}

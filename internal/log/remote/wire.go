@@ -14,11 +14,10 @@
 // its length before it.
 //
 //	segment  log, epoch, counter
-//	record   position, offset, entries, checkpoint, time, body blob
 //	error    0 for none, else code plus 1, then text blob
 //
 //	append stream  header: the store's identity
-//	               to the store, each: segment, first, confirmed, copy, record
+//	               to the store, appends as one segment.Coder writes them
 //	               back, each: segment, end, error
 //	fence call     store blob, segment, epoch -> end, confirmed, bytes
 //	read call      store blob, segment, from, by offset, below, max bytes -> records
@@ -71,13 +70,16 @@ type frame struct {
 	small []byte
 	cut   int
 	size  int
+	// coder runs on from one message to the next.
+	coder segment.Coder
 }
 
 // inlineBody is the size up to which a body is cheaper to copy than to refer to.
 const inlineBody = 2 << 10
 
-func (f *frame) addRecord(r *segment.Record) {
-	f.small = segment.AppendHeader(f.small, r)
+func (f *frame) add(a *segment.Append) {
+	r := &a.Record
+	f.small = f.coder.AppendRequest(f.small, a)
 	f.size += len(r.Body)
 	if len(r.Body) <= inlineBody {
 		f.small = append(f.small, r.Body...)
