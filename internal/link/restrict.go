@@ -22,7 +22,7 @@ const (
 func withhold(entries []entry.Entry, cluster string) []entry.Entry {
 	shared := true
 	for i := range entries {
-		if allowed(entries[i].Data, cluster) {
+		if !entries[i].Hidden && allowed(entries[i].Data, cluster) {
 			continue
 		}
 		if shared {

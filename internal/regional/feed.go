@@ -25,7 +25,7 @@ const (
 	maxFetch = 8 << 20
 	// noticeEvery spaces the messages that only say how far the region's own store
 	// is confirmed. One for each lone entry would add a twentieth to what crosses.
-	noticeEvery = 4 * time.Millisecond
+	noticeEvery = 5 * time.Millisecond
 )
 
 // tip is where a topic's log stands.
@@ -62,7 +62,7 @@ func (r *Region) answerEnd(ctx context.Context, ref Ref) ([]byte, error) {
 	return varint.Append(nil, end), nil
 }
 
-func (r *Region) answerFetch(ctx context.Context, f fetch) ([]byte, error) {
+func (r *Region) answerFetch(ctx context.Context, f fetch) ([][]byte, error) {
 	t, err := r.options.Owned(ctx, f.Ref)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (r *Region) answerFetch(ctx context.Context, f fetch) ([]byte, error) {
 	if f.Continues && len(all) > 0 && all[0].Offset < f.Offset {
 		all = all[1:]
 	}
-	return new(segment.Coder).AppendRecords(nil, all), nil
+	return segment.Parts(all), nil
 }
 
 // feeds are the lines to the copies of this broker's topics.

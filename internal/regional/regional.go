@@ -81,7 +81,7 @@ func New(o Options) (r *Region, stop func()) {
 	r = &Region{options: o, cache: newCache(o.CacheBytes), feeds: feeds{byTopic: map[*topic.Topic][]*feed{}}}
 	relay.Listen(o.Transport, o.Nodes, followService, r.acceptFollower)
 	relay.Answer(o.Transport, endService, r.answerEnd)
-	relay.Answer(o.Transport, fetchService, r.answerFetch)
+	relay.AnswerInParts(o.Transport, fetchService, r.answerFetch)
 	return r, o.Broker.Watch(topic.Observer{Grew: r.feeds.wake, Closed: r.feeds.close})
 }
 

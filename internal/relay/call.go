@@ -53,8 +53,16 @@ func Call(ctx context.Context, nodes *netmap.Map, peer *netmap.Node, service str
 
 // Answer serves Call.
 func Answer[Question any](endpoint *transport.Endpoint, service string, answer func(context.Context, Question) ([]byte, error)) {
+	AnswerInParts(endpoint, service, func(ctx context.Context, question Question) ([][]byte, error) {
+		reply, err := answer(ctx, question)
+		return [][]byte{reply}, err
+	})
+}
+
+// AnswerInParts serves Call with an answer that is in pieces.
+func AnswerInParts[Question any](endpoint *transport.Endpoint, service string, answer func(context.Context, Question) ([][]byte, error)) {
 	endpoint.Register(service, transport.Service{
-		Accept: transport.Calls(func(ctx context.Context, _ *transport.Session, request []byte) ([]byte, error) {
+		Accept: transport.CallsInParts(func(ctx context.Context, _ *transport.Session, request []byte) ([][]byte, error) {
 			ctx, cancel := context.WithTimeout(ctx, acceptTimeout)
 			defer cancel()
 			var question Question

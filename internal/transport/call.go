@@ -30,13 +30,21 @@ func (s *Session) Call(ctx context.Context, service string, class Class, request
 // goroutine of its own. Its context ends when the caller gives up or is lost. It
 // may keep the request, and must not change the reply afterwards.
 func Calls(answer func(ctx context.Context, s *Session, request []byte) ([]byte, error)) func(*Stream) {
+	return CallsInParts(func(ctx context.Context, s *Session, request []byte) ([][]byte, error) {
+		reply, err := answer(ctx, s, request)
+		return [][]byte{reply}, err
+	})
+}
+
+// CallsInParts is Calls for a reply that is in pieces, which spares copying them together.
+func CallsInParts(answer func(ctx context.Context, s *Session, request []byte) ([][]byte, error)) func(*Stream) {
 	return func(st *Stream) {
 		ctx := st.context()
 		request, err := st.Recv(ctx)
 		if err == nil {
-			var reply []byte
+			var reply [][]byte
 			if reply, err = answer(ctx, st.session, request.keep()); err == nil {
-				err = st.Queue(nil, reply)
+				err = st.Queue(nil, reply...)
 			}
 		}
 		st.Close(err)

@@ -272,7 +272,8 @@ func (s *Session) giveBack(stream uint64, charge int) {
 		return
 	}
 	if s.owedBytes == 0 {
-		s.creditTimer.Reset(creditDelay)
+		// Against a long round trip a little more delay is nothing, and each notice takes bytes.
+		s.creditTimer.Reset(max(creditDelay, s.roundTrip/4))
 	}
 	s.owed[stream] += charge
 	if s.owedBytes += charge; s.owedBytes >= creditBytes {

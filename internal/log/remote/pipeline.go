@@ -103,7 +103,7 @@ func (p *pipeline) converse(ctx context.Context) error {
 
 func (p *pipeline) send(ctx context.Context, stream *transport.Stream) error {
 	var batch []segment.Append
-	var f frame
+	var f segment.Frame
 	for {
 		clear(batch)
 		p.mu.Lock()
@@ -111,19 +111,19 @@ func (p *pipeline) send(ctx context.Context, stream *transport.Stream) error {
 		p.mu.Unlock()
 		for rest := batch; len(rest) > 0; {
 			n := 0
-			for f.reset(); n < len(rest) && f.size < messageBytes; n++ {
-				f.add(&rest[n])
+			for f.Reset(); n < len(rest) && f.Size() < messageBytes; n++ {
+				f.Add(&rest[n])
 			}
-			if err := stream.Send(ctx, f.finish()...); err != nil {
+			if err := stream.Send(ctx, f.Parts()...); err != nil {
 				return err
 			}
 			clear(rest[:n])
 			rest = rest[n:]
 			p.mu.Lock()
-			p.queued -= f.size + n*appendOverhead
+			p.queued -= f.Size() + n*appendOverhead
 			p.mu.Unlock()
 		}
-		f.reset()
+		f.Reset()
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

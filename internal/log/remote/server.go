@@ -24,7 +24,7 @@ func Serve(endpoint *transport.Endpoint, local *store.Store) {
 	s := &server{store: local, reading: semaphore.NewWeighted(maxReading)}
 	endpoint.Register(appendService, transport.Service{Accept: s.appends})
 	endpoint.Register(fenceService, transport.Service{Accept: transport.Calls(s.fence)})
-	endpoint.Register(readService, transport.Service{Accept: transport.Calls(s.read)})
+	endpoint.Register(readService, transport.Service{Accept: transport.CallsInParts(s.read)})
 	endpoint.Register(listService, transport.Service{Accept: transport.Calls(s.list)})
 }
 
@@ -150,7 +150,7 @@ func (s *server) fence(ctx context.Context, _ *transport.Session, request []byte
 	}
 }
 
-func (s *server) read(ctx context.Context, _ *transport.Session, request []byte) ([]byte, error) {
+func (s *server) read(ctx context.Context, _ *transport.Session, request []byte) ([][]byte, error) {
 	d := varint.Decoder{Rest: request}
 	target := d.Blob()
 	query := segment.Read{Segment: readID(&d), From: d.Number(), ByOffset: d.Number() != 0, Below: d.Number(), MaxBytes: int(min(d.Number(), maxRead))}
@@ -167,5 +167,5 @@ func (s *server) read(ctx context.Context, _ *transport.Session, request []byte)
 	if err != nil {
 		return nil, storeErrors.Export(err)
 	}
-	return new(segment.Coder).AppendRecords(nil, records), nil
+	return segment.Parts(records), nil
 }

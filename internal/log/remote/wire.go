@@ -61,37 +61,3 @@ func appendAck(b []byte, id segment.ID, end uint64, err error) []byte {
 func readAck(d *varint.Decoder) (id segment.ID, end uint64, refusal error) {
 	return readID(d), d.Number(), storeErrors.Import(transport.ReadError(d))
 }
-
-// frame builds a message of many small pieces and some large ones. It copies
-// the small ones and refers to the large.
-type frame struct {
-	parts [][]byte
-	// small holds the copied pieces; those from cut on are not in parts yet.
-	small []byte
-	cut   int
-	size  int
-	// coder runs on from one message to the next.
-	coder segment.Coder
-}
-
-// inlineBody is the size up to which a body is cheaper to copy than to refer to.
-const inlineBody = 2 << 10
-
-func (f *frame) add(a *segment.Append) {
-	r := &a.Record
-	f.small = f.coder.AppendRequest(f.small, a)
-	f.size += len(r.Body)
-	if len(r.Body) <= inlineBody {
-		f.small = append(f.small, r.Body...)
-		return
-	}
-	f.parts = append(f.parts, f.small[f.cut:], r.Body)
-	f.cut = len(f.small)
-}
-
-func (f *frame) finish() [][]byte { return append(f.parts, f.small[f.cut:]) }
-
-func (f *frame) reset() {
-	clear(f.parts)
-	f.parts, f.small, f.cut, f.size = f.parts[:0], f.small[:0], 0, 0
-}
