@@ -51,6 +51,7 @@ func newRootCommand() *cobra.Command {
 		newConsumeCommand(),
 		newStatusCommand(),
 		newLinkCommand(),
+		newSchemaCommand(),
 		newTenantCommand(),
 		newNamespaceCommand(),
 		newTopicCommand(),

@@ -1,5 +1,12 @@
 package node
 
-import "context"
+import (
+	"context"
 
-func (n *Node) openSchemas(context.Context) error { return nil }
+	"github.com/longhaul-mq/longhaul/internal/schema"
+)
+
+func (n *Node) openSchemas(ctx context.Context) (err error) {
+	n.schemas, err = schema.Open(ctx, n.meta, n.catalog)
+	return err
+}

@@ -293,7 +293,6 @@ func testProducerNames(t *testing.T, r *rig, topic string) {
 
 func testRefusals(t *testing.T, r *rig, topic string) {
 	for want, options := range map[string]client.ProducerOptions{
-		"a schema (here STRING) is not supported":    {Topic: topic, Schema: client.NewStringSchema(nil)},
 		"access mode EXCLUSIVE is not supported":     {Topic: topic, ProducerAccessMode: client.ProducerAccessModeExclusive},
 		"no such namespace":                          {Topic: "public/missing/t"},
 		"must be UTF-8 without control characters":   {Topic: topic, Name: "two\nlines"},
@@ -303,7 +302,6 @@ func testRefusals(t *testing.T, r *rig, topic string) {
 		require.ErrorContains(t, err, want)
 	}
 	for want, options := range map[string]client.ConsumerOptions{
-		"a schema (here STRING) is not supported":    {Schema: client.NewStringSchema(nil)},
 		"compacted topic is not supported":           {ReadCompacted: true},
 		"replicated subscriptions are not supported": {ReplicateSubscriptionState: true},
 		"subscription properties are not supported":  {SubscriptionProperties: map[string]string{"a": "b"}},

@@ -330,9 +330,6 @@ func testTransactionCommands(t *testing.T, r *rig, topic string) {
 		pb.Command_ADD_PARTITION_TO_TXN_RESPONSE:    {Type: pb.Command_ADD_PARTITION_TO_TXN.Enum(), AddPartitionToTxn: &pb.AddPartitionToTxn{RequestId: one}},
 		pb.Command_ADD_SUBSCRIPTION_TO_TXN_RESPONSE: {Type: pb.Command_ADD_SUBSCRIPTION_TO_TXN.Enum(), AddSubscriptionToTxn: &pb.AddSubscriptionToTxn{RequestId: one}},
 		pb.Command_END_TXN_RESPONSE:                 {Type: pb.Command_END_TXN.Enum(), EndTxn: &pb.EndTxn{RequestId: one}},
-		pb.Command_GET_OR_CREATE_SCHEMA_RESPONSE: {Type: pb.Command_GET_OR_CREATE_SCHEMA.Enum(), RegisterSchema: &pb.RegisterSchema{
-			RequestId: one, Topic: &topic, Schema: &pb.Schema{Name: &topic, Definition: []byte{}, Type: pb.Schema_AVRO.Enum()},
-		}},
 	} {
 		c.command(request)
 		require.Contains(t, c.expect(answer).String(), "not supported by Longhaul")
