@@ -29,3 +29,8 @@ type Entry struct {
 
 // Checksum returns the CRC32C that an entry's data carries.
 func Checksum(data []byte) uint32 { return binary.BigEndian.Uint32(data[2:]) }
+
+// Payload returns what follows the metadata, in data that ParseMetadata accepts.
+func Payload(data []byte) []byte {
+	return data[HeaderSize+binary.BigEndian.Uint32(data[HeaderSize-4:]):]
+}

@@ -10,35 +10,44 @@ import (
 // Field numbers of Pulsar's MessageMetadata.
 const (
 	fieldProducer     = 1
+	fieldSequence     = 2
 	fieldPublishTime  = 3
 	fieldPartitionKey = 6
 	fieldBatchSize    = 11
+	fieldEncryption   = 13
 	fieldKeyIsBase64  = 17
 	fieldOrderingKey  = 18
 	fieldDeliverAt    = 19
+	fieldHighest      = 24
 	fieldUUID         = 26
 	fieldChunks       = 27
+	fieldChunk        = 29
 )
 
 // ErrMetadata is returned for an entry whose metadata cannot be read.
 var ErrMetadata = errors.New("message metadata is truncated or is not valid protobuf")
 
-// Metadata holds the fields of an entry's metadata that dispatch needs. Its
+// Metadata holds the fields of an entry's metadata that a broker needs. Its
 // slices point into the entry's data, and are nil where the field is absent.
 type Metadata struct {
 	// PublishTime and DeliverAt are Unix milliseconds on the producer's clock.
 	// DeliverAt is 0 for an entry that is not delayed.
 	PublishTime, DeliverAt int64
+	// Sequence is the producer's id for the first message, and HighestSequence for
+	// a batch's last, or 0.
+	Sequence, HighestSequence uint64
 	// BatchSize is 0 for an entry that is not a batch.
 	BatchSize int32
 	// Chunks is the number of entries that the message was split into, if it
-	// was, and UUID is what they have in common.
-	Chunks int32
-	UUID   []byte
+	// was, and UUID is what they have in common. Chunk counts them from 0.
+	Chunks, Chunk int32
+	UUID          []byte
 
 	Producer, PartitionKey, OrderingKey []byte
 	// PartitionKeyIsBase64 marks a PartitionKey that encodes binary data.
 	PartitionKeyIsBase64 bool
+	// Encrypted says that the payload is.
+	Encrypted bool
 }
 
 // Key returns the key that orders the entry, or nil, and whether it is in base64.
@@ -93,6 +102,12 @@ func (m *Metadata) setNumber(field protowire.Number, value uint64) {
 		m.PublishTime = int64(value)
 	case fieldDeliverAt:
 		m.DeliverAt = int64(value)
+	case fieldSequence:
+		m.Sequence = value
+	case fieldHighest:
+		m.HighestSequence = value
+	case fieldChunk:
+		m.Chunk = int32(value)
 	case fieldBatchSize:
 		m.BatchSize = int32(value)
 	case fieldChunks:
@@ -110,6 +125,8 @@ func (m *Metadata) setBytes(field protowire.Number, value []byte) {
 		m.PartitionKey = value
 	case fieldOrderingKey:
 		m.OrderingKey = value
+	case fieldEncryption:
+		m.Encrypted = true
 	case fieldUUID:
 		m.UUID = value
 	}

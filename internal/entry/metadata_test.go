@@ -39,8 +39,8 @@ func TestParseMetadata(t *testing.T) {
 	m, err := ParseMetadata(data)
 	require.NoError(t, err)
 	require.Equal(t, Metadata{
-		PublishTime: 1700000000000, DeliverAt: 1700000005000, BatchSize: 1, Chunks: 3,
-		UUID: []byte("producer-9"), PartitionKey: []byte("a2V5"), PartitionKeyIsBase64: true,
+		PublishTime: 1700000000000, DeliverAt: 1700000005000, Sequence: 9, BatchSize: 1, Chunks: 3,
+		Producer: []byte("producer"), UUID: []byte("producer-9"), PartitionKey: []byte("a2V5"), PartitionKeyIsBase64: true,
 	}, m)
 	require.Zero(t, testing.AllocsPerRun(10, func() { m, err = ParseMetadata(data) }))
 }

@@ -293,7 +293,6 @@ func testProducerNames(t *testing.T, r *rig, topic string) {
 
 func testRefusals(t *testing.T, r *rig, topic string) {
 	for want, options := range map[string]client.ProducerOptions{
-		"access mode EXCLUSIVE is not supported":     {Topic: topic, ProducerAccessMode: client.ProducerAccessModeExclusive},
 		"no such namespace":                          {Topic: "public/missing/t"},
 		"must be UTF-8 without control characters":   {Topic: topic, Name: "two\nlines"},
 		"no such topic: " + topic + "-x-partition-0": {Topic: topic + "-x-partition-0"},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -34,6 +35,8 @@ type detachment struct {
 	// at is when that was, or when the producer's last send came after it.
 	at     time.Time
 	memory time.Duration
+	// refusal is why one of its messages was refused, until the client has been told.
+	refusal error
 }
 
 func (d detachment) recent() bool { return time.Since(d.at) < d.memory }
@@ -46,13 +49,18 @@ type producer struct {
 	name          string
 	ids           topic.Numbering
 	schemaVersion []byte
+	// request is the PRODUCER, until it has its last answer.
+	request *pb.Producer
 
 	// These belong to the reader.
 	sends     *[]topic.Send // collected from the current socket read
 	published uint64
 
 	// These are guarded by the connection's mutex.
-	handle    relay.Producer // nil while it is being created; then constant
+	handle    relay.Producer // nil until it is attached or queued; constant once ready
+	grant     *topic.Grant
+	queued    bool // the client was told that it must wait
+	ready     bool // the client was told that it may send
 	detached  error
 	strayed   bool // a send came while it was being created
 	receipts  uint64
@@ -60,12 +68,16 @@ type producer struct {
 }
 
 func (c *conn) createProducer(r *pb.Producer, size int) {
-	p := &producer{conn: c, id: r.GetProducerId()}
+	p := &producer{conn: c, id: r.GetProducerId(), request: r}
 	if err := p.identify(r); err != nil {
 		c.refuse(r.GetRequestId(), err)
 		return
 	}
-	returning := c.justDetached(p.id)
+	returning, err := c.justDetached(p.id)
+	if err != nil {
+		c.refuse(r.GetRequestId(), err)
+		return
+	}
 	c.sends.learn(p.id)
 	if isNew, err := c.addProducer(p, r); err != nil {
 		c.refuse(r.GetRequestId(), err)
@@ -82,13 +94,17 @@ func (c *conn) createProducer(r *pb.Producer, size int) {
 				return err
 			}
 		}
-		return p.create(ctx, r)
-	}, func(err error) {
-		c.mu.Lock()
+		return p.create(ctx, r, false)
+	}, p.failure(r))
+}
+
+func (p *producer) failure(r *pb.Producer) func(error) {
+	return func(err error) {
+		p.conn.mu.Lock()
 		p.remove()
-		c.mu.Unlock()
-		c.refuse(r.GetRequestId(), err)
-	})
+		p.conn.mu.Unlock()
+		p.conn.refuse(r.GetRequestId(), err)
+	}
 }
 
 // identify checks a request, and takes the producer's names from it.
@@ -99,7 +115,7 @@ func (p *producer) identify(r *pb.Producer) (err error) {
 	if p.name = r.GetName(); p.name == "" {
 		p.name = p.conn.server.generateName()
 	}
-	return errors.Join(names.CheckText("producer", p.name), checkProducerFeatures(r))
+	return names.CheckText("producer", p.name)
 }
 
 // addProducer reserves the producer's id. If the request repeats one that has
@@ -115,7 +131,7 @@ func (c *conn) addProducer(p *producer, r *pb.Producer) (isNew bool, err error) 
 		return true, err
 	case old.topicName != p.topicName:
 		return false, fmt.Errorf("%w: producer id %d is in use for %s", errNotAllowed, p.id, old.topicName)
-	case old.handle == nil:
+	case !old.ready:
 		return false, errPending
 	default:
 		old.queueSuccess(r)
@@ -123,10 +139,21 @@ func (c *conn) addProducer(p *producer, r *pb.Producer) (isNew bool, err error) 
 	}
 }
 
-func (c *conn) justDetached(id uint64) bool {
+// justDetached reports whether the server lately closed a producer. If that was
+// for a refused message, it returns what to refuse this one registration with.
+//
+// Only Java's client can fail one send and go on. The others resend it until it
+// times out, whatever SEND_ERROR says. A quota's code makes them fail all that is
+// pending, none of which was stored, and register again.
+func (c *conn) justDetached(id uint64) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.detachments[id].recent()
+	d := c.detachments[id]
+	if d.refusal == nil {
+		return d.recent(), nil
+	}
+	c.detachments[id] = detachment{at: time.Now(), memory: d.memory}
+	return true, refusal{&pb.Error{Code: pb.Code_ProducerBlockedQuotaExceededException.Enum(), Message: new(d.refusal.Error())}}
 }
 
 // forgetDetachments drops the old ones. The caller holds mu.
@@ -154,26 +181,38 @@ func (p *producer) awaitQuiet(ctx context.Context) error {
 	return nil
 }
 
-func (p *producer) create(ctx context.Context, r *pb.Producer) error {
+func (p *producer) describe(r *pb.Producer) topic.ProducerInfo {
 	c := p.conn
-	info := topic.ProducerInfo{
-		Name:          p.name,
-		Epoch:         r.GetEpoch(),
-		Generated:     r.GetName() == "" || !r.GetNamedByUser(),
+	return topic.ProducerInfo{
+		Name:       p.name,
+		ID:         p.id,
+		Epoch:      r.GetEpoch(),
+		Generated:  r.GetName() == "" || !r.GetNamedByUser(),
+		Access:     topic.Access(min(uint32(r.GetAccess()), 255)),
+		TopicEpoch: r.GetTopicEpoch(),
+		// The Go client never says that it encrypts. Each message is checked anyway.
+		Encrypted:     r.GetEncrypted() || c.goClient,
+		SkipsRefused:  strings.HasPrefix(c.clientVersion, "Pulsar-Java"),
 		Address:       c.socket.RemoteAddr().String(),
 		ClientVersion: c.clientVersion,
 		Since:         time.Now(),
 		Properties:    propertyMap(r.Properties),
 	}
+}
+
+// create attaches the producer, or queues it. stays says that it must be relayed
+// if its topic is elsewhere. The client is answered once there is a grant too.
+func (p *producer) create(ctx context.Context, r *pb.Producer, stays bool) error {
+	c, info := p.conn, p.describe(r)
 	var handle relay.Producer
-	err := c.server.withTopic(ctx, p.topicName, true, func(t shadow.Topic) (err error) {
-		if p.schemaVersion, err = c.producerSchema(ctx, p.topicName, r.Schema); err != nil {
-			return err
-		}
+	attach := func(t shadow.Topic) (err error) {
 		if name := r.GetInitialSubscription(); name != "" {
 			if err := t.CreateSubscription(ctx, name, subscription.Earliest); err != nil {
 				return err
 			}
+		}
+		if p.schemaVersion, err = c.producerSchema(ctx, p.topicName, r.Schema); err != nil {
+			return err
 		}
 		if err := p.checkWanted(); err != nil {
 			return err
@@ -181,23 +220,27 @@ func (p *producer) create(ctx context.Context, r *pb.Producer) error {
 		p.ids = t.Numbering()
 		handle, err = t.Produce(ctx, info, p)
 		return err
-	})
-	if _, redirect := c.redirectTo(err); err != nil && !redirect {
+	}
+	err := c.server.withTopic(ctx, p.topicName, true, attach)
+	_, redirect := c.redirectTo(err)
+	if gone(err) && (stays || redirect && p.needsGrant(&info)) {
+		err, redirect = p.reach(ctx, attach), false
+	}
+	if err != nil && !redirect {
 		return err
 	}
 
 	c.mu.Lock()
 	wanted := c.producers[p.id] == p
-	if wanted {
+	switch {
+	case !wanted:
+	case redirect:
+		p.grant, p.detached = &topic.Grant{LastSequence: -1}, err
 		p.queueSuccess(r)
-		if err != nil {
-			p.detached = err
-		}
-		if p.detached != nil {
-			p.queueClose()
-		} else {
-			p.handle = handle
-		}
+		p.queueClose()
+	default:
+		p.handle = handle
+		p.answer()
 	}
 	c.mu.Unlock()
 	if wanted {
@@ -207,6 +250,31 @@ func (p *producer) create(ctx context.Context, r *pb.Producer) error {
 		handle.Abandon()
 	}
 	return errWithdrawn
+}
+
+// gone reports whether err says that the topic is no longer where it was.
+func gone(err error) bool {
+	_, moved := errors.AsType[*topic.MovedError](err)
+	return moved || errors.Is(err, topic.ErrClosed)
+}
+
+// needsGrant reports whether a success that only redirects would mislead the
+// client: into thinking that it is alone, or into numbering its messages from 0.
+func (p *producer) needsGrant(info *topic.ProducerInfo) bool {
+	return info.Access != topic.Shared || !info.Generated && p.conn.server.options.Catalog.Track(p.topicName).Get().Deduplication
+}
+
+// reach attaches the producer through this broker, wherever the topic is.
+func (p *producer) reach(ctx context.Context, attach func(shadow.Topic) error) error {
+	for {
+		t, err := p.conn.server.options.Broker.(*shadow.Router).Reach(ctx, p.topicName, true)
+		if err == nil {
+			err = attach(t)
+		}
+		if !gone(err) || sleep(ctx, returnDelay) != nil {
+			return err
+		}
+	}
 }
 
 // Probe implements relay.Prober.
@@ -226,7 +294,9 @@ func (c *conn) closeProducer(r *pb.CloseProducer) {
 	c.mu.Lock()
 	p := c.producers[r.GetProducerId()]
 	if p != nil {
-		handle = p.handle
+		if handle = p.handle; handle != nil && !p.ready {
+			c.queueCommand(failure(p.request.GetRequestId(), errWithdrawn))
+		}
 		p.remove()
 	}
 	c.mu.Unlock()
@@ -245,8 +315,14 @@ func (p *producer) Receipts(receipts []topic.Receipt) {
 	c.queue(func(buf []byte) []byte {
 		for i := range receipts {
 			r := &receipts[i]
-			frame := wire.Receipt{Producer: p.id, Sequence: r.Sequence, HighestSequence: r.HighestSequence}
-			frame.Ledger, frame.Entry = p.ids.MessageID(r.Offset)
+			if r.Refusal != nil {
+				buf = wire.AppendCommand(buf, p.sendError(r.Sequence, r.HighestSequence, r.Refusal))
+				continue
+			}
+			frame := wire.Receipt{Producer: p.id, Sequence: r.Sequence, HighestSequence: r.HighestSequence, Ledger: -1, Entry: -1}
+			if r.Offset != topic.NotStored {
+				frame.Ledger, frame.Entry = p.ids.MessageID(r.Offset)
+			}
 			buf = frame.Append(buf)
 		}
 		return buf
@@ -260,17 +336,59 @@ func (p *producer) Detached(reason error) {
 	p.conn.mu.Lock()
 	defer p.conn.mu.Unlock()
 	p.detached = reason
-	if p.handle != nil && p.conn.producers[p.id] == p {
+	if !p.ready {
+		p.answer()
+	} else if p.conn.producers[p.id] == p {
 		p.queueClose()
 	}
 }
 
+// Granted implements topic.GrantSink.
+func (p *producer) Granted(grant topic.Grant) {
+	p.conn.mu.Lock()
+	defer p.conn.mu.Unlock()
+	p.grant = &grant
+	p.answer()
+}
+
 // The methods below are called with the connection's mutex held.
 
+// answer tells the client how its PRODUCER stands, if there is news.
+func (p *producer) answer() {
+	c, r := p.conn, p.request
+	switch {
+	case p.handle == nil || p.ready || c.producers[p.id] != p:
+	case gone(p.detached):
+		// The client cannot be asked to try again: it may have waited for days, and
+		// an error would be final. So it joins the queue at the next owner.
+		p.handle, p.grant, p.detached = nil, nil, nil
+		c.server.running.Go(func() {
+			c.submit(r.SizeVT(), func(ctx context.Context) error { return p.create(ctx, r, true) }, p.failure(r))
+		})
+	case p.detached != nil:
+		p.remove()
+		c.queueCommand(failure(r.GetRequestId(), p.detached))
+	case p.grant == nil:
+	case !p.grant.Queued:
+		p.ready, p.request = true, nil
+		p.queueSuccess(r)
+	case !p.queued:
+		p.queued = true
+		p.queueSuccess(r)
+	}
+}
+
 func (p *producer) queueSuccess(r *pb.Producer) {
-	p.conn.queueCommand(&pb.Command{Type: pb.Command_PRODUCER_SUCCESS.Enum(), ProducerSuccess: &pb.ProducerSuccess{
-		RequestId: r.RequestId, Name: &p.name, LastSequenceId: new(int64(-1)), SchemaVersion: append([]byte{}, p.schemaVersion...),
-	}})
+	success := &pb.ProducerSuccess{RequestId: r.RequestId, Name: &p.name, SchemaVersion: append([]byte{}, p.schemaVersion...)}
+	if p.grant.Queued {
+		success.Ready = new(false)
+	} else {
+		success.LastSequenceId = &p.grant.LastSequence
+	}
+	if p.grant.TopicEpoch != 0 {
+		success.TopicEpoch = &p.grant.TopicEpoch
+	}
+	p.conn.queueCommand(&pb.Command{Type: pb.Command_PRODUCER_SUCCESS.Enum(), ProducerSuccess: success})
 }
 
 func (p *producer) queueClose() {
@@ -279,7 +397,11 @@ func (p *producer) queueClose() {
 	if url != nil {
 		memory = redirectMemory
 	}
-	p.conn.detachments[p.id] = detachment{time.Now(), memory}
+	d := detachment{at: time.Now(), memory: memory}
+	if errors.Is(p.detached, topic.ErrNotAllowed) {
+		d.refusal = p.detached
+	}
+	p.conn.detachments[p.id] = d
 	p.conn.queueCommand(&pb.Command{Type: pb.Command_CLOSE_PRODUCER.Enum(), CloseProducer: &pb.CloseProducer{
 		ProducerId: &p.id, RequestId: new(noRequest), ServiceUrl: url,
 	}})
@@ -299,14 +421,4 @@ var producerCodes = []errorCode{
 	{topic.ErrNotAllowed, pb.Code_NotAllowedError},
 	{topic.ErrQuotaHold, pb.Code_ProducerBlockedQuotaExceededError},
 	{topic.ErrQuotaFail, pb.Code_ProducerBlockedQuotaExceededException},
-}
-
-func checkProducerFeatures(r *pb.Producer) error {
-	switch {
-	case r.GetAccess() != pb.Producer_SHARED:
-		return unsupported(fmt.Sprintf("producer access mode %v is", r.GetAccess()))
-	case r.GetTxnEnabled():
-		return unsupported("transactions are")
-	}
-	return nil
 }

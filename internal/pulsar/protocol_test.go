@@ -76,8 +76,7 @@ func testBadSends(t *testing.T, r *rig, topic string) {
 		"message metadata of 4000 bytes":        lying,
 		"message metadata cannot be parsed":     wire.AppendEntry(nil, []byte{1<<3 | 2, 99}, nil),
 		"a batch of 1000 messages cannot fit":   entryOf(1, &pb.Metadata{BatchSize: new(int32(1000))}, "short"),
-		"transactions are not supported":        entryOf(1, &pb.Metadata{TxnLow: one}, ""),
-		"marker messages are not supported":     entryOf(1, &pb.Metadata{MarkerType: new(int32(10))}, ""),
+		"SEND names none that can exist":        entryOf(1, &pb.Metadata{TxnLow: one}, ""),
 		"a message of 5253037 bytes; the limit": entryOf(1, &pb.Metadata{}, strings.Repeat("x", wire.MaxFrameSize-100)),
 	} {
 		c := connect(t, r.ServiceURL()).produce(topic, &pb.Producer{})

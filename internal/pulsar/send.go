@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -42,15 +43,15 @@ func (c *conn) send(frame *wire.Frame) error {
 		}
 		c.sends.last = p
 	}
-	data, messages, err := admit(&command, frame.Payload)
-	if err != nil {
+	send := topic.Send{Sequence: command.Sequence, HighestSequence: command.HighestSequence, Txn: command.Txn}
+	if err := c.admit(&send, &command, frame.Payload); err != nil {
 		return c.refuseSend(p, &command, err)
 	}
 	if p.sends == nil {
 		p.sends = sendLists.Get().(*[]topic.Send)
 		c.sends.senders = append(c.sends.senders, p)
 	}
-	*p.sends = append(*p.sends, topic.Send{Data: data, Messages: messages, Sequence: command.Sequence, HighestSequence: command.HighestSequence})
+	*p.sends = append(*p.sends, send)
 	return nil
 }
 
@@ -58,7 +59,7 @@ func (c *conn) liveProducer(id uint64) *producer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.producers[id]
-	if p != nil && p.handle == nil {
+	if p != nil && !p.ready {
 		p.strayed = true
 		return nil
 	}
@@ -71,34 +72,42 @@ func (c *conn) liveProducer(id uint64) *producer {
 	return p
 }
 
-// admit returns a SEND's entry in the stored form, unless consumers could not
-// read it.
-func admit(command *wire.Send, payload []byte) (data []byte, messages int32, err error) {
+// admit completes a send with its entry in the stored form, unless consumers
+// could not read it.
+func (c *conn) admit(send *topic.Send, command *wire.Send, payload []byte) error {
 	var e wire.Entry
 	if err := e.Parse(payload); err != nil {
-		return nil, 0, err
+		return err
 	}
 	if size := wire.EntrySize(e.Metadata, e.Payload); size > maxEntrySize {
-		return nil, 0, fmt.Errorf("%w: a message of %d bytes; the limit is %d", wire.ErrTooLarge, size, wire.MaxMessageSize)
+		return fmt.Errorf("%w: a message of %d bytes; the limit is %d", wire.ErrTooLarge, size, wire.MaxMessageSize)
 	}
 	if err := e.Verify(); err != nil {
-		return nil, 0, err
+		return err
 	}
 	summary, err := e.Summarize()
 	switch {
 	case err != nil:
-		return nil, 0, err
-	case command.InTxn || summary.InTxn:
-		return nil, 0, errTransactions
-	case command.Marker || summary.Marker:
-		return nil, 0, unsupported("marker messages are")
+		return err
+	case (command.InTxn || summary.InTxn) && command.Txn == entry.Txn{}:
+		return fmt.Errorf("%w: the message is part of a transaction, and SEND names none that can exist", errNotAllowed)
 	case command.HasID:
-		return nil, 0, unsupported("a message id chosen by the producer is")
-	case e.Data == nil:
-		// The Go client drops a message that has no checksum.
-		return wire.AppendEntry(nil, e.Metadata, e.Payload), summary.Messages, nil
+		return unsupported("a message id chosen by the producer is")
 	}
-	return e.Data, summary.Messages, nil
+	if send.Data, send.Messages = e.Data, summary.Messages; e.Data == nil {
+		// The Go client drops a message that has no checksum.
+		send.Data = wire.AppendEntry(nil, e.Metadata, e.Payload)
+	}
+	if command.Chunk {
+		send.Flags |= topic.Chunk
+	}
+	if command.Marker || summary.Marker {
+		send.Flags |= topic.Marker
+	}
+	if command.InTxn && summary.Batch && c.goClient {
+		send.Flags |= topic.TxnMayLinger
+	}
+	return nil
 }
 
 // publish hands each producer's collected sends to its topic.
@@ -116,7 +125,7 @@ func (c *conn) publish() {
 	s.senders, s.last = s.senders[:0], nil
 }
 
-// refuseSend tells the client why a send is refused, and returns the reason to
+// refuseSend tells the client why a send is unreadable, and returns the reason to
 // close the connection with: no error code makes all clients skip one message
 // and go on. The error follows the receipts of earlier sends, because clients
 // apply it only to their oldest.
@@ -125,11 +134,15 @@ func (c *conn) refuseSend(p *producer, command *wire.Send, err error) error {
 	c.publish()
 	defer time.AfterFunc(farewellTimeout, func() { c.close(reason) }).Stop()
 	if c.await(func() bool { return p.receipts == p.published || p.detached != nil }) == nil {
-		code, message := explain(err)
-		c.reply(&pb.Command{Type: pb.Command_SEND_ERROR.Enum(), SendError: &pb.SendError{
-			ProducerId: &p.id, SequenceId: new(max(command.Sequence, command.HighestSequence)), Code: code, Message: message,
-		}})
+		c.reply(p.sendError(command.Sequence, command.HighestSequence, err))
 		_ = c.await(func() bool { return c.out.replyBytes == 0 }) // it closes either way
 	}
 	return reason
+}
+
+func (p *producer) sendError(sequence, highestSequence uint64, err error) *pb.Command {
+	code, message := explain(err)
+	return &pb.Command{Type: pb.Command_SEND_ERROR.Enum(), SendError: &pb.SendError{
+		ProducerId: &p.id, SequenceId: new(max(sequence, highestSequence)), Code: code, Message: message,
+	}}
 }

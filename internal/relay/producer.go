@@ -11,16 +11,21 @@ import (
 
 // The messages of a producer's line. Numbers are uvarints.
 const (
-	// kindSends, to the owner, each: messages, sequence, highest sequence, data blob.
+	// kindSends, to the owner: whether there is a transaction, then its coordinator and
+	// sequence; then each: messages times 8 plus flags, sequence, highest sequence, data blob.
 	kindSends = FirstKind + iota
 	// kindSettle, to the owner: the receipts that the client has seen.
 	kindSettle
 	// kindRepeat, to the owner: the client has registered again.
 	kindRepeat
-	// kindReceipts, back, each: sequence, highest sequence, offset.
+	// kindReceipts, back, each: sequence, highest sequence, and offset plus 1, or else
+	// 0 and an error.
 	kindReceipts
+	// kindGrant, back: queued, last sequence plus 1, topic epoch.
+	kindGrant
 
 	askClose = "close"
+	flagBits = 3
 )
 
 // Producer is a producer, attached to its topic here or through a line. The
@@ -64,10 +69,15 @@ func (p *nearProducer) Publish(sends []topic.Send) {
 			p.line.Close()
 			return
 		}
-		message := Start(kindSends, size+n*8)
+		message := Start(kindSends, 21+size+n*8)
+		if txn := sends[0].Txn; txn == (entry.Txn{}) {
+			message = append(message, 0)
+		} else {
+			message = varint.Append(message, 1, txn.Coordinator, txn.Sequence)
+		}
 		for i := range sends[:n] {
 			s := &sends[i]
-			message = varint.AppendBlob(varint.Append(message, uint64(s.Messages), s.Sequence, s.HighestSequence), s.Data)
+			message = varint.AppendBlob(varint.Append(message, uint64(s.Messages)<<flagBits|uint64(s.Flags), s.Sequence, s.HighestSequence), s.Data)
 		}
 		if release := func() { p.budget.Give(size) }; !p.line.SendThen(message, release) {
 			release()
@@ -78,9 +88,17 @@ func (p *nearProducer) Publish(sends []topic.Send) {
 }
 
 func (p *nearProducer) receive(kind Kind, d *varint.Decoder) error {
+	if kind == kindGrant {
+		p.granted(d)
+		return nil
+	}
 	p.receipts = p.receipts[:0]
 	for len(d.Rest) > 0 {
-		p.receipts = append(p.receipts, topic.Receipt{Sequence: d.Number(), HighestSequence: d.Number(), Offset: d.Number()})
+		r := topic.Receipt{Sequence: d.Number(), HighestSequence: d.Number(), Offset: d.Number() - 1}
+		if r.Offset == topic.NotStored {
+			r.Refusal = p.line.readError(d)
+		}
+		p.receipts = append(p.receipts, r)
 	}
 	if kind != kindReceipts {
 		d.Fail()
@@ -91,6 +109,15 @@ func (p *nearProducer) receive(kind Kind, d *varint.Decoder) error {
 		p.sink.Receipts(p.receipts)
 	}
 	return nil
+}
+
+func (p *nearProducer) granted(d *varint.Decoder) {
+	grant := topic.Grant{Queued: d.Number() != 0, LastSequence: int64(d.Number() - 1), TopicEpoch: d.Number()}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if sink, ok := p.sink.(topic.GrantSink); ok && d.Err == nil {
+		sink.Granted(grant)
+	}
 }
 
 // end stops the calls of the sink, with a last one if there is a reason.
@@ -127,9 +154,20 @@ type farProducer struct{ farSink }
 func (s *farProducer) Receipts(receipts []topic.Receipt) {
 	message := Start(kindReceipts, 12*len(receipts))
 	for _, r := range receipts {
-		message = varint.Append(message, r.Sequence, r.HighestSequence, r.Offset)
+		message = varint.Append(message, r.Sequence, r.HighestSequence, r.Offset+1)
+		if r.Offset == topic.NotStored {
+			message = errorTable.Append(message, r.Refusal)
+		}
 	}
 	s.line.Send(message)
+}
+
+func (s *farProducer) Granted(grant topic.Grant) {
+	var queued uint64
+	if grant.Queued {
+		queued = 1
+	}
+	s.line.Send(varint.Append(Start(kindGrant, 21), queued, uint64(grant.LastSequence)+1, grant.TopicEpoch))
 }
 
 // ServeProducer attaches a producer for the broker at the other end of a line.
@@ -151,8 +189,16 @@ func ServeProducer(line *Line, attach func(topic.ProducerSink) (Producer, error)
 				return nil
 			}
 			defer func() { clear(sends) }()
+			var txn entry.Txn
+			if d.Number() != 0 {
+				txn = entry.Txn{Coordinator: d.Number(), Sequence: d.Number()}
+			}
 			for sends = sends[:0]; len(d.Rest) > 0; {
-				s := topic.Send{Messages: int32(d.Number()), Sequence: d.Number(), HighestSequence: d.Number(), Data: d.Blob()}
+				first := d.Number()
+				s := topic.Send{
+					Txn: txn, Messages: int32(first >> flagBits), Flags: topic.SendFlags(first & (1<<flagBits - 1)),
+					Sequence: d.Number(), HighestSequence: d.Number(), Data: d.Blob(),
+				}
 				if sends = append(sends, s); kind != kindSends || s.Messages < 1 || len(s.Data) < entry.HeaderSize {
 					return varint.ErrMalformed
 				}

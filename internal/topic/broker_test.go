@@ -175,7 +175,7 @@ func FuzzReplay(f *testing.F) {
 	fresh := func() *state {
 		return &state{origin: origin, subscriptions: subscription.NewSet((*host)(&Topic{}), nil)}
 	}
-	run := appendEntry(newOwnRun(0, Mark{}, "p", 0, data("x"), 0), data("x"), 1, 0)
+	run := appendEntry(new(state).startOwnRun(ownRun{producer: "p", first: data("x")}, 0), data("x"), 1, 0)
 	s := fresh()
 	require.NoError(f, s.replay(&segment.Record{Entries: 1, Body: run}))
 	f.Add(run, uint32(1))

@@ -36,6 +36,7 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 func (t *Topic) replay(end log.Edge) {
 	t.start.Store(t.log.Extent().Start)
 	t.end.Store(end.Offset)
+	t.written.Store(end.Offset)
 	if err := t.replayRecords(end); err != nil {
 		t.log.Close(fmt.Errorf("cannot load %s: %w", t.name, err))
 		return
@@ -45,7 +46,12 @@ func (t *Topic) replay(end log.Edge) {
 		t.mu.Unlock()
 		return
 	}
-	t.phase, t.next, t.confirmed, t.published = serving, end, end.Position, t.state.own.Next
+	t.phase, t.next, t.confirmed = serving, end, end.Position
+	t.horizon.end = end.Offset
+	t.reveal(t.nextHorizon())
+	if t.state.tenure.held {
+		t.reserve()
+	}
 	t.mu.Unlock()
 	close(t.loaded)
 	t.broker.grew(t)

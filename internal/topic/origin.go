@@ -64,20 +64,21 @@ type Run struct {
 // Origin is the origin of the entries that are published to this topic.
 func (t *Topic) Origin() Origin { return t.origin }
 
-// Published returns how many of the confirmed entries, which end at offset
+// Published returns how many of the readable entries, which end at offset
 // end, were published here.
 func (t *Topic) Published() (count, end uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.published, t.end.Load()
+	return t.horizon.published, t.horizon.end
 }
 
-// Marks returns what the topic holds of each origin, once that is confirmed.
+// Marks returns what the topic holds of each origin, once that is confirmed. Its
+// own mark stops where Bounds does.
 func (t *Topic) Marks(ctx context.Context) (map[Origin]Mark, error) {
 	marks := map[Origin]Mark{}
 	err := t.await(ctx, func() {
 		maps.Copy(marks, t.state.copied)
-		marks[t.origin] = t.state.own
+		_, marks[t.origin] = t.stable()
 	})
 	if err != nil {
 		return nil, err
@@ -157,6 +158,8 @@ func (t *Topic) appendCopies(origin Origin, mark Mark, entries []entry.Entry, si
 	case len(entries) == 0:
 		t.share.Give(size)
 		return mark, nil
+	case t.state.terminated:
+		return mark, ErrTerminated
 	}
 
 	if entries[0].Messages == 0 {
@@ -165,7 +168,7 @@ func (t *Topic) appendCopies(origin Origin, mark Mark, entries []entry.Entry, si
 		}
 		t.appendRecord(appendOriginMark(newBody(kindMark, 64), origin, mark), 0)
 	} else {
-		body := newCopiedRun(origin, mark, size)
+		body := t.state.startCopiedRun(origin, mark, size)
 		for i := range entries {
 			e := &entries[i]
 			body, mark = appendEntry(body, e.Data, e.Messages, 0), mark.Add(e.Data)

@@ -15,6 +15,7 @@ import (
 // start if that is later: at least one if there is one. Recent entries come
 // from memory and keep to maxBytes. Older ones come from a store in whole
 // records, which may be more. The entries' data is never changed or reused.
+// Those of aborted transactions are Hidden.
 func (t *Topic) Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error) {
 	bytes := 0
 	err := t.readRuns(ctx, from, maxBytes, func(run *runReader, from uint64, cached bool) {
@@ -45,12 +46,19 @@ func (r *runReader) appendEntries(into []entry.Entry, from uint64, bytes, maxByt
 // Unpack appends the entries of a topic's records from an offset on: about
 // maxBytes of them, and at least one if there is one.
 func Unpack(into []entry.Entry, records []segment.Record, from uint64, maxBytes int) ([]entry.Entry, error) {
+	return new(Aborted).Unpack(into, records, from, maxBytes)
+}
+
+// Unpack appends the entries of a topic's records from an offset on: about
+// maxBytes of them, and at least one if there is one. Aborted ones are Hidden.
+func (a *Aborted) Unpack(into []entry.Entry, records []segment.Record, from uint64, maxBytes int) ([]entry.Entry, error) {
 	bytes := 0
 	for i := range records {
 		if records[i].Entries == 0 {
 			continue
 		}
 		run := readRun(&records[i])
+		run.hidden = a.hides(run.txn, run.offset)
 		if into, bytes = run.appendEntries(into, from, bytes, maxBytes); run.Err != nil {
 			return into, fmt.Errorf("position %d: %w", records[i].Position, run.Err)
 		}
@@ -125,6 +133,7 @@ func (t *Topic) readRuns(ctx context.Context, from uint64, maxBytes int, visit f
 				return
 			}
 			run = readRun(r)
+			run.hidden = t.state.txns.aborted.hides(run.txn, r.Offset)
 			if visit(&run, from, cached); run.Err != nil {
 				fault = fmt.Errorf("%s, position %d: %w", t.name, r.Position, run.Err)
 			}

@@ -12,13 +12,20 @@ import (
 // A record's body starts with the format version and the kind of record.
 // Numbers are uvarints unless marked, and strings have a length before them.
 //
-//	entries        flags, [origin], mark, [producer], settled, then for each entry:
-//	               messages, sequence, length, data
+//	entries        flags, [origin], mark, [producer], settled, [txn], before,
+//	               then for each entry: messages, sequence, length, data,
+//	               then to the end, for each sequence mark that moved: producer, mark
 //	mark           origin, mark
 //	checkpoint     see state.go
 //	subscriptions  changes, as package subscription writes them
 //	holds          count, then each: name, offset
+//	join txn       txn, deadline
+//	end txn        txn, committed
+//	tenure         topic epoch, held
+//	unmark         nothing: all sequence marks are dropped
+//	terminated     nothing
 //
+//	txn            coordinator, sequence
 //	origin         cluster, u64 log
 //	mark           next, u64 hash
 //
@@ -27,7 +34,7 @@ import (
 // receipts of all its entries below the offset settled. A lone message pays for
 // this header on every wide-area path, so it leaves out what can be inferred:
 // see runFlags. Settled, and the next of the topic's own mark, are written as
-// their distance below the record's offset.
+// their distance below the record's offset. Before is the size of all earlier entries.
 //
 // A mark record moves an origin past entries that were withheld from this cluster.
 const formatVersion = 1
@@ -40,6 +47,11 @@ const (
 	kindCheckpoint
 	kindSubscriptions
 	kindHolds
+	kindJoinTxn
+	kindEndTxn
+	kindTenure
+	kindUnmark
+	kindTerminated
 )
 
 // runFlags say what an entries record spells out.
@@ -50,6 +62,8 @@ const (
 	hasOrigin runFlags = 1 << iota
 	// hasProducer: the producer is not the one that the first entry's metadata names.
 	hasProducer
+	// hasTxn: the entries are part of a transaction.
+	hasTxn
 )
 
 // runBytes is the size at which a run of entries is cut into another record. A
@@ -63,29 +77,58 @@ func newBody(k kind, capacity int) []byte {
 	return append(make([]byte, 0, 2+capacity), formatVersion, byte(k))
 }
 
+func appendFlag(b []byte, flag bool) []byte {
+	if flag {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
 func appendOriginMark(b []byte, origin Origin, mark Mark) []byte {
 	b = binary.LittleEndian.AppendUint64(varint.AppendBlob(b, origin.Cluster), uint64(origin.Log))
 	return binary.LittleEndian.AppendUint64(binary.AppendUvarint(b, mark.Next), mark.Hash)
 }
 
-// newOwnRun starts an entries record that will have the given offset, for a
-// producer of this cluster, with room for size bytes of entries.
-func newOwnRun(offset uint64, mark Mark, producer string, settled uint64, firstEntry []byte, size int) []byte {
-	var flags runFlags
-	if m, _ := entry.ParseMetadata(firstEntry); string(m.Producer) != producer {
-		flags = hasProducer
-	}
-	b := varint.Append(newBody(kindEntries, len(producer)+40+size), uint64(flags), offset-mark.Next)
-	if b = binary.LittleEndian.AppendUint64(b, mark.Hash); flags&hasProducer != 0 {
-		b = varint.AppendBlob(b, producer)
-	}
-	return binary.AppendUvarint(b, offset-settled)
+// ownRun is the header of an entries record for a producer of this cluster.
+type ownRun struct {
+	// offset is the one that the record will have.
+	offset, settled uint64
+	producer        string
+	txn             entry.Txn
+	// first is the data of the first entry.
+	first []byte
 }
 
-// newCopiedRun starts an entries record for entries of another cluster.
-func newCopiedRun(origin Origin, mark Mark, size int) []byte {
-	b := binary.AppendUvarint(newBody(kindEntries, len(origin.Cluster)+40+size), uint64(hasOrigin|hasProducer))
-	return varint.Append(appendOriginMark(b, origin, mark), 0, 0) // No producer, nothing settled.
+// headerRoom is enough for the numbers around the entries of any usual record.
+const headerRoom = 56
+
+// startOwnRun starts the next record, with room for size bytes of entries.
+func (s *state) startOwnRun(h ownRun, size int) []byte {
+	var flags runFlags
+	if m, _ := entry.ParseMetadata(h.first); string(m.Producer) != h.producer {
+		flags = hasProducer
+	}
+	if h.txn != (entry.Txn{}) {
+		flags |= hasTxn
+	}
+	b := varint.Append(newBody(kindEntries, len(h.producer)+headerRoom+size), uint64(flags), h.offset-s.own.Next)
+	if b = binary.LittleEndian.AppendUint64(b, s.own.Hash); flags&hasProducer != 0 {
+		b = varint.AppendBlob(b, h.producer)
+	}
+	if b = binary.AppendUvarint(b, h.offset-h.settled); flags&hasTxn != 0 {
+		b = appendTxnID(b, h.txn)
+	}
+	return binary.AppendUvarint(b, s.bytes)
+}
+
+func newOwnRun(offset uint64, mark Mark, producer string, settled uint64, firstEntry []byte, size int) []byte {
+	return (&state{own: mark}).startOwnRun(ownRun{offset: offset, settled: settled, producer: producer, first: firstEntry}, size)
+}
+
+// startCopiedRun starts the next record, for entries of another cluster.
+func (s *state) startCopiedRun(origin Origin, mark Mark, size int) []byte {
+	b := binary.AppendUvarint(newBody(kindEntries, len(origin.Cluster)+headerRoom+size), uint64(hasOrigin|hasProducer))
+	return varint.Append(appendOriginMark(b, origin, mark), 0, 0, s.bytes) // No producer, nothing settled.
 }
 
 func appendEntry(b, data []byte, messages int32, sequence uint64) []byte {
@@ -117,6 +160,11 @@ type runReader struct {
 	log               segment.LogID
 	mark              Mark
 	settled           uint64
+	txn               entry.Txn
+	// before is the size of all the topic's entries before the record.
+	before uint64
+	// hidden is given to each entry.
+	hidden bool
 
 	offset, end uint64
 	time        int64
@@ -137,7 +185,10 @@ func readRun(r *segment.Record) runReader {
 	if run.flags&hasProducer != 0 {
 		run.producer = d.Blob()
 	}
-	run.settled = r.Offset - d.Number()
+	if run.settled = r.Offset - d.Number(); run.flags&hasTxn != 0 {
+		run.txn = readTxnID(&d)
+	}
+	run.before = d.Number()
 	run.Decoder = d
 	return run
 }
@@ -166,7 +217,7 @@ func (r *runReader) next() (e entry.Entry, sequence uint64, ok bool) {
 	if r.offset == r.end {
 		return e, 0, false
 	}
-	e.Offset, e.Time, e.Messages = r.offset, r.time, int32(r.Number())
+	e.Offset, e.Time, e.Hidden, e.Messages = r.offset, r.time, r.hidden, int32(r.Number())
 	sequence, e.Data = r.Number(), r.Blob()
 	if len(e.Data) < entry.HeaderSize {
 		r.Fail()

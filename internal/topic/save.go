@@ -27,6 +27,7 @@ func (t *Topic) checkpointIfDue() {
 }
 
 func (t *Topic) checkpoint() {
+	t.state.txns.aborted.Trim(t.start.Load())
 	body := t.state.checkpoint(t.checkpointSize)
 	t.next = t.log.Append(body, 0, true)
 	t.sinceCheckpoint, t.checkpointSize, t.holdsChanged = 0, len(body), false
@@ -106,6 +107,9 @@ func (h *host) Read(ctx context.Context, from uint64, maxBytes int, into []entry
 
 // Policy implements subscription.Host.
 func (h *host) Policy() *policy.Effective { return h.policy.Get() }
+
+// Terminated implements subscription.Host.
+func (h *host) Terminated() bool { return h.final.Load() }
 
 // Changed implements subscription.Host.
 func (h *host) Changed() {

@@ -18,8 +18,9 @@ import (
 //	messages, bytes
 //	count, then each: origin, mark
 //	holds
-//	count, then each: producer, count, then each:
-//	    sequence and offset as differences from the one before, u32 checksum
+//	terminated, tenure
+//	transactions, as in txn.go
+//	count, then each: producer, and its trail as in trail.go
 //	the subscriptions' checkpoint, to the end
 type state struct {
 	origin Origin
@@ -28,6 +29,10 @@ type state struct {
 	copied map[Origin]Mark
 	trails map[string]*trail
 	holds  map[string]uint64
+	txns   txnState
+	tenure tenure
+	// marked says that some trail may have a sequence mark.
+	marked, terminated bool
 	// messages and bytes count all that was ever appended.
 	messages, bytes uint64
 	subscriptions   *subscription.Set
@@ -85,14 +90,10 @@ func (s *state) checkpoint(sizeHint int) []byte {
 	for origin, mark := range s.copied {
 		b = appendOriginMark(b, origin, mark)
 	}
-	b = binary.AppendUvarint(s.appendHolds(b), uint64(len(s.trails)))
+	b = s.txns.appendTo(s.tenure.appendTo(appendFlag(s.appendHolds(b), s.terminated)))
+	b = binary.AppendUvarint(b, uint64(len(s.trails)))
 	for producer, t := range s.trails {
-		b = binary.AppendUvarint(varint.AppendBlob(b, producer), uint64(t.sent.Len()))
-		var last sent
-		for _, e := range t.sent.All() {
-			b = binary.AppendUvarint(binary.AppendUvarint(b, e.sequence-last.sequence), e.offset-last.offset)
-			b, last = binary.LittleEndian.AppendUint32(b, e.checksum), e
-		}
+		b = t.appendTo(varint.AppendBlob(b, producer))
 	}
 	return s.subscriptions.AppendCheckpoint(b)
 }
@@ -103,13 +104,10 @@ func (s *state) restore(d *varint.Decoder) error {
 		s.setMark(readOriginMark(d))
 	}
 	s.readHolds(d)
+	s.terminated, s.tenure = d.Number() != 0, readTenure(d)
+	s.txns.restore(d)
 	for range d.Count() {
-		producer := string(d.Blob())
-		var last sent
-		for range d.Count() {
-			last = sent{sequence: last.sequence + d.Number(), offset: last.offset + d.Number(), checksum: d.Word32()}
-			s.trailOf(producer).add(last)
-		}
+		s.readTrail(d)
 	}
 	if d.Err != nil {
 		return d.Err
@@ -133,6 +131,16 @@ func (s *state) replay(r *segment.Record) error {
 		s.setMark(readOriginMark(&d))
 	case k == kindHolds:
 		s.readHolds(&d)
+	case k == kindJoinTxn:
+		s.txns.readJoin(&d)
+	case k == kindEndTxn:
+		s.txns.readEnd(&d, r.Offset)
+	case k == kindTenure:
+		s.tenure = readTenure(&d)
+	case k == kindUnmark:
+		s.unmark()
+	case k == kindTerminated:
+		s.terminated = true
 	default:
 		return fmt.Errorf("unknown kind of record %d", k)
 	}
@@ -145,6 +153,14 @@ func (s *state) replayRun(run runReader) error {
 		t = s.trailOf(producer)
 		t.settle(run.settled)
 	}
+	if run.flags&hasTxn != 0 {
+		x := s.txns.open[run.txn]
+		if x == nil || t == nil {
+			return varint.ErrMalformed
+		}
+		s.txns.hold(x, run.offset, run.mark)
+		t.txn = x
+	}
 	mark := run.mark
 	for e, sequence, ok := run.next(); ok; e, sequence, ok = run.next() {
 		mark = mark.Add(e.Data)
@@ -153,6 +169,8 @@ func (s *state) replayRun(run runReader) error {
 			t.add(sent{sequence: sequence, offset: e.Offset, checksum: entry.Checksum(e.Data)})
 		}
 	}
-	s.setMark(run.origin(s.origin), mark)
+	if s.setMark(run.origin(s.origin), mark); t != nil {
+		s.replaySequences(&run.Decoder, t)
+	}
 	return run.Err
 }

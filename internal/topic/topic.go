@@ -17,7 +17,7 @@ import (
 
 // Why a topic refuses a producer or lets go of it.
 var (
-	ErrProducerBusy = errors.New("a producer of that name is already connected")
+	ErrProducerBusy = errors.New("another producer is already connected")
 	ErrFull         = errors.New("the disk is full: consume or delete topics, or add space")
 	ErrOverloaded   = errors.New("the topic's unconfirmed messages fill its share of memory")
 	ErrFenced       = errors.New("another producer has exclusive access to the topic")
@@ -60,6 +60,9 @@ type Topic struct {
 
 	// start and end bound the readable offsets.
 	start, end atomic.Uint64
+	// written and final are the results of Written and Terminated.
+	written atomic.Uint64
+	final   atomic.Bool
 	// traffic counts the bytes appended and read since the topic was loaded.
 	traffic atomic.Uint64
 
@@ -72,6 +75,7 @@ type Topic struct {
 	failure   error
 	state     state
 	producers map[string]*Producer
+	access    access
 	// sources counts the bytes published since TakeSources, by region.
 	sources []Source
 
@@ -79,8 +83,7 @@ type Topic struct {
 	// below which all is confirmed.
 	next      log.Edge
 	confirmed uint64
-	// published counts the confirmed entries of the topic's own origin.
-	published uint64
+	horizon   horizon
 	waiters   fifo.Queue[waiter]
 	// due are callbacks that unlock runs; running says that a goroutine is at it.
 	due     []func()
@@ -95,8 +98,7 @@ type Topic struct {
 // waiter is something to do once the log is confirmed up to a position.
 type waiter struct {
 	position uint64
-	// published is the topic's count of own entries at that position.
-	published uint64
+	horizon  horizon
 	// bytes of the topic's share come free.
 	bytes int
 	// producer gets so many receipts.
@@ -117,7 +119,8 @@ func (t *Topic) Context() context.Context { return t.life }
 // Subscriptions are the topic's subscriptions.
 func (t *Topic) Subscriptions() *subscription.Set { return t.state.subscriptions }
 
-// Bounds returns the offsets that can be read, [start, end). It takes no lock.
+// Bounds returns the offsets that can be read, [start, end). They stop at the
+// first entry of the oldest open transaction. It takes no lock.
 func (t *Topic) Bounds() (start, end uint64) { return t.start.Load(), t.end.Load() }
 
 func (t *Topic) appendRecord(body []byte, entries int) {
@@ -126,9 +129,10 @@ func (t *Topic) appendRecord(body []byte, entries int) {
 	t.traffic.Add(uint64(len(body)))
 }
 
-// wait queues w behind all that has been appended.
+// wait queues w behind all that has been appended. Each record that moves the
+// horizon needs a waiter, which takes it to the readers.
 func (t *Topic) wait(w waiter) {
-	w.position, w.published = t.next.Position, t.state.own.Next
+	w.position, w.horizon = t.next.Position, t.nextHorizon()
 	if w.position <= t.confirmed {
 		t.finish(&w)
 	} else {
@@ -137,7 +141,6 @@ func (t *Topic) wait(w waiter) {
 }
 
 func (t *Topic) finish(w *waiter) {
-	t.published = w.published
 	t.share.Give(w.bytes)
 	if w.producer != nil {
 		w.producer.deliver(w.receipts)
@@ -160,6 +163,25 @@ func (t *Topic) afterConfirmed(done func(error)) {
 	}
 }
 
+// change runs edit under the lock if the topic is served, and unless that fails
+// waits until all that has been appended by then is confirmed.
+func (t *Topic) change(ctx context.Context, edit func() error) error {
+	result := make(chan error, 1)
+	t.mu.Lock()
+	if t.phase != serving {
+		result <- ErrClosed
+	} else if t.waiters.Len() >= maxWaiters {
+		result <- ErrOverloaded
+	} else if err := edit(); err != nil {
+		result <- err
+	} else {
+		t.afterConfirmed(func(err error) { result <- err })
+		t.checkpointIfDue()
+	}
+	t.unlock()
+	return outcome(ctx, result)
+}
+
 // await runs first under the lock, and waits until all that has been appended
 // by then is confirmed.
 func (t *Topic) await(ctx context.Context, first func()) error {
@@ -168,6 +190,10 @@ func (t *Topic) await(ctx context.Context, first func()) error {
 	first()
 	t.afterConfirmed(func(err error) { result <- err })
 	t.unlock()
+	return outcome(ctx, result)
+}
+
+func outcome(ctx context.Context, result <-chan error) error {
 	select {
 	case err := <-result:
 		return err
@@ -207,17 +233,23 @@ func (l *listener) Confirmed(edge log.Edge) {
 		return
 	}
 	t.confirmed = edge.Position
+	grew := t.written.Swap(edge.Offset) != edge.Offset
+	waiters, n := t.waiters.All(), 0
+	for n < len(waiters) && waiters[n].position <= edge.Position {
+		n++
+	}
 	// The entries become readable before their receipts go out, so a client that
 	// has a receipt finds the entry.
-	grew := t.end.Swap(edge.Offset) != edge.Offset
-	waiters, n := t.waiters.All(), 0
-	for ; n < len(waiters) && waiters[n].position <= edge.Position; n++ {
-		t.finish(&waiters[n])
+	revealed := n > 0 && t.reveal(waiters[n-1].horizon)
+	for i := range n {
+		t.finish(&waiters[i])
 	}
 	t.waiters.Drop(n)
 	t.unlock()
-	if grew {
+	if revealed {
 		t.state.subscriptions.Wake()
+	}
+	if grew || revealed {
 		t.broker.grew(t)
 	}
 }
@@ -234,9 +266,7 @@ func (l *listener) Closed(reason error) {
 	}
 	// The broker forgets the topic first: clients come back at once.
 	t.broker.forget(t)
-	for _, p := range t.producers {
-		p.detach(farewell)
-	}
+	t.dismissAll(farewell, (*Producer).detach)
 	for _, w := range t.waiters.All() {
 		t.share.Give(w.bytes)
 		t.answer(w.done, ErrClosed)

@@ -1,12 +1,14 @@
 package topic
 
 import (
+	"encoding/binary"
 	"maps"
 	"slices"
 	"sort"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/fifo"
+	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
 const (
@@ -19,7 +21,8 @@ const (
 	maxWaitingTrails = 10_000
 )
 
-// trail is the entries of one producer whose receipts it may not have seen.
+// trail is what a topic remembers of a producer's name. That is mostly the entries
+// whose receipts it may not have seen.
 // After a reconnect it sends those again, in order and with the same bytes.
 // Sequence ids alone cannot identify them, because applications may set ids
 // that repeat or fall.
@@ -27,6 +30,60 @@ type trail struct {
 	sent fifo.Queue[sent]
 	// waitingSince is when the producer went away; zero while it is attached.
 	waitingSince time.Time
+	// mark is the highest sequence id under deduplication, if marked is set.
+	mark   int64
+	marked bool
+	// txn is the latest transaction in which it sent, or nil.
+	txn *txn
+}
+
+func (t *trail) empty() bool { return t.sent.Len() == 0 && !t.marked && t.txn == nil }
+
+// The flags of a trail in a checkpoint.
+const (
+	trailMarked = 1 << iota
+	trailInTxn
+	trailCommitted
+)
+
+// appendTo writes flags, [mark], [txn], a count, and for each entry its sequence
+// and offset as differences from the one before, and a u32 checksum.
+func (t *trail) appendTo(b []byte) []byte {
+	flags := len(b)
+	if b = append(b, 0); t.marked {
+		b[flags] |= trailMarked
+		b = varint.Append(b, uint64(t.mark))
+	}
+	if t.txn != nil {
+		if b[flags] |= trailInTxn; t.txn.committed {
+			b[flags] |= trailCommitted
+		}
+		b = appendTxnID(b, t.txn.id)
+	}
+	b = varint.Append(b, uint64(t.sent.Len()))
+	var last sent
+	for _, e := range t.sent.All() {
+		b = varint.Append(b, e.sequence-last.sequence, e.offset-last.offset)
+		b, last = binary.LittleEndian.AppendUint32(b, e.checksum), e
+	}
+	return b
+}
+
+func (s *state) readTrail(d *varint.Decoder) {
+	t, flags := s.trailOf(string(d.Blob())), d.Number()
+	if flags&trailMarked != 0 {
+		s.setSequence(t, int64(d.Number()))
+	}
+	if flags&trailCommitted != 0 {
+		t.txn = &txn{id: readTxnID(d), committed: true}
+	} else if flags&trailInTxn != 0 {
+		t.txn = s.txns.open[readTxnID(d)]
+	}
+	var last sent
+	for range d.Count() {
+		last = sent{sequence: last.sequence + d.Number(), offset: last.offset + d.Number(), checksum: d.Word32()}
+		t.add(last)
+	}
 }
 
 type sent struct {

@@ -1,6 +1,9 @@
 package wire
 
-import "github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
+import (
+	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
+)
 
 // Send is the command that comes before a produced entry.
 type Send struct {
@@ -10,9 +13,10 @@ type Send struct {
 	HighestSequence uint64
 	// Messages is the size of a batch; 1 if not given.
 	Messages int32
-	// Parse sets these when the command names a transaction, is a marker, or
-	// brings its own message id. Append does not write them.
-	InTxn, Marker, HasID bool
+	// Parse sets these when the command names a transaction, is a chunk or a marker,
+	// or brings its own message id. Append does not write them.
+	InTxn, Chunk, Marker, HasID bool
+	Txn                         entry.Txn
 }
 
 // Append appends the frame up to its entry. The caller adds entrySize bytes.
@@ -42,10 +46,14 @@ func (s *Send) Parse(body []byte) error {
 			s.Sequence = d.number()
 		case 3:
 			s.Messages = int32(d.number())
-		case 4, 5:
-			s.InTxn = true
+		case 4:
+			s.InTxn, s.Txn.Sequence = true, d.number()
+		case 5:
+			s.InTxn, s.Txn.Coordinator = true, d.number()
 		case 6:
 			s.HighestSequence = d.number()
+		case 7:
+			s.Chunk = d.number() != 0
 		case 8:
 			s.Marker = d.number() != 0
 		case 9:
