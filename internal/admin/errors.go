@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
@@ -40,7 +41,9 @@ type errorStatus struct {
 
 var commonStatuses = []errorStatus{
 	{http.StatusBadRequest, []error{errBadRequest, subscription.ErrInvalid, link.ErrInvalid, shadow.ErrUnknownRegion}},
-	{http.StatusForbidden, []error{errForbidden}},
+	{http.StatusUnauthorized, []error{auth.ErrUnauthenticated}},
+	{http.StatusForbidden, []error{errForbidden, auth.ErrDenied}},
+	{http.StatusTooManyRequests, []error{auth.ErrShare}},
 	{http.StatusNotFound, []error{
 		errNoEndpoint, catalog.ErrTenantNotFound, catalog.ErrNamespaceNotFound, catalog.ErrTopicNotFound, subscription.ErrNotFound, link.ErrNotFound,
 		membership.ErrNotFound,
@@ -53,7 +56,7 @@ var commonStatuses = []errorStatus{
 	{http.StatusNotImplemented, []error{errUnsupported}},
 	{http.StatusBadGateway, []error{link.ErrUnreachable}},
 	{http.StatusServiceUnavailable, []error{
-		errUnavailable, meta.ErrUnavailable, topic.ErrClosed, topic.ErrFull, topic.ErrIsolated, context.DeadlineExceeded, context.Canceled,
+		errUnavailable, auth.ErrUnavailable, meta.ErrUnavailable, topic.ErrClosed, topic.ErrFull, topic.ErrIsolated, context.DeadlineExceeded, context.Canceled,
 	}},
 }
 

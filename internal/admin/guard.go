@@ -1,37 +1,160 @@
 package admin
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 )
 
-// admit keeps web pages away from a node that trusts whoever can reach it. A
-// page can send a request to a loopback port, which the browser marks as
-// cross-site; or it can point its own host name at loopback, which shows in Host.
-func (s *server) admit(r *http.Request) error {
-	if !s.LoopbackOnly {
+// caller is who sent a request. It travels in the request's context.
+type caller struct {
+	auth.Identity
+	credentials auth.Credentials
+	// forwarded says that another node has sent the request, and vouches for the role.
+	forwarded bool
+}
+
+type callerKey struct{}
+
+// callerOf returns a caller who may do nothing, if the context has none.
+func callerOf(ctx context.Context) caller {
+	c, _ := ctx.Value(callerKey{}).(caller)
+	return c
+}
+
+// identity returns who sent a request.
+func (s *server) identity(r *http.Request) auth.Identity { return callerOf(r.Context()).Identity }
+
+// permit is a further check inside an endpoint. It verifies the credentials
+// again, so a lasting request calls it now and then.
+func (s *server) permit(r *http.Request, action auth.Action, resource auth.Resource) (err error) {
+	c := callerOf(r.Context())
+	if !c.forwarded {
+		if c.Identity, err = s.Guard.Authenticate(r.Context(), c.credentials); err != nil {
+			return err
+		}
+	}
+	return s.Guard.Check(c.Identity, action, resource)
+}
+
+// identify returns the request with its caller.
+func (s *server) identify(r *http.Request, need auth.Action) (*http.Request, error) {
+	if callerOf(r.Context()).forwarded || need == auth.Probe && s.Guard.On() {
+		return r, nil
+	}
+	c := caller{credentials: credentialsOf(r)}
+	if err := s.admit(r, c.credentials); err != nil {
+		return r, err
+	}
+	ctx, cancel := briefly(r.Context())
+	defer cancel()
+	var err error
+	c.Identity, err = s.Guard.Authenticate(ctx, c.credentials)
+	return r.WithContext(context.WithValue(r.Context(), callerKey{}, c)), err
+}
+
+func credentialsOf(r *http.Request) auth.Credentials {
+	c := auth.Credentials{TLS: r.TLS}
+	scheme, value, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	user, password, basic := r.BasicAuth()
+	switch {
+	case basic:
+		c.Method, c.Data = auth.Basic, user+":"+password
+	case strings.EqualFold(scheme, "Bearer"):
+		c.Method, c.Data = auth.Token, value
+	case scheme != "":
+		c.Method = "Authorization" // It is refused, and not quoted: it may be a bare token.
+	case strings.HasPrefix(r.URL.Path, "/ws/") && r.URL.Query().Has("token"):
+		// A browser cannot set the headers of a WebSocket.
+		c.Method, c.Data = auth.Token, strings.TrimPrefix(r.URL.Query().Get("token"), "Bearer ")
+	}
+	return c
+}
+
+// admit keeps web pages from using what a browser has without being given it: a
+// place on the network, a saved password or a certificate. A page can send a
+// request here, which the browser marks as cross-site; or it can point its own
+// host name at this node, which shows in Host.
+func (s *server) admit(r *http.Request, c auth.Credentials) error {
+	if on := s.Guard.On(); on && c.Method == auth.Token || !on && !s.LoopbackOnly {
 		return nil
 	}
-	if !s.isOwnHost(r.Host) {
-		return refuse(errForbidden, "this node has no authentication, so it answers only to loopback names, not to %.200q", r.Host)
+	// A certificate names its hosts, and a browser saves a password for one host.
+	if bound := r.TLS != nil || s.Guard.On() && c.Method != ""; !bound && !s.isOwnHost(r.Host) {
+		return refuse(errForbidden, "without credentials this node answers only to its own names, not to %.200q; see --http-hosts", r.Host)
 	}
 	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
-	if site != "" && site != "same-origin" && site != "none" || origin != "" && origin != "http://"+r.Host {
-		return refuse(errForbidden, "this node has no authentication, so it refuses requests from other sites")
+	ownOrigin := origin == "" || origin == "https://"+r.Host || origin == "http://"+r.Host && r.TLS == nil
+	if !ownOrigin || site != "" && site != "same-origin" && site != "none" {
+		return refuse(errForbidden, "this node refuses requests from other sites, unless authentication is on and they carry a token")
 	}
 	return nil
 }
 
 func (s *server) isOwnHost(hostPort string) bool {
 	host := strings.ToLower((&url.URL{Host: hostPort}).Hostname())
-	if ip, err := netip.ParseAddr(host); err == nil && ip.IsLoopback() {
+	if ip, err := netip.ParseAddr(host); err == nil && (ip.IsLoopback() || !s.LoopbackOnly) {
 		return true
 	}
 	if host == "localhost" || strings.HasSuffix(host, ".localhost") {
 		return true
 	}
 	advertised, err := url.Parse(s.Node.AdminURL)
-	return err == nil && strings.EqualFold(host, advertised.Hostname())
+	return err == nil && strings.EqualFold(host, advertised.Hostname()) ||
+		slices.ContainsFunc(s.Hosts, func(name string) bool { return strings.EqualFold(name, host) })
+}
+
+// resourceOf returns what a request's path names, as far as the names are valid.
+// The endpoint refuses the others.
+func (s *server) resourceOf(r *http.Request) auth.Resource {
+	if name, err := topicIn(r); err == nil {
+		return auth.OnTopic(name, r.PathValue("subscription"))
+	}
+	if ns, err := namespaceIn(r); err == nil {
+		return auth.OnNamespace(ns)
+	}
+	return auth.Resource{Tenant: r.PathValue("tenant")}
+}
+
+// hiddenTenant refuses a role that has no part in what it tries to administer.
+// It is worded as Pulsar words a missing tenant, whether or not there is one.
+type hiddenTenant struct{ error }
+
+func (h hiddenTenant) Unwrap() error { return h.error }
+
+// authorize decides on a request before its endpoint sees it.
+func (s *server) authorize(r *http.Request, rt route) error {
+	id, resource := s.identity(r), s.resourceOf(r)
+	err := s.Guard.Check(id, rt.need, resource)
+	if errors.Is(err, auth.ErrDenied) && rt.need != auth.Operate {
+		s.Guard.CatchUp(r.Context())
+		err = s.Guard.Check(id, rt.need, resource)
+	}
+	switch {
+	case err == nil && resource.Topic.IsCoordinator() && !servesCoordinators(rt.pattern):
+		return catalog.ErrReserved
+	case err == nil && resource.Topic.IsCoordinator() && !findsTopic(rt.pattern):
+		return s.Guard.Check(id, auth.Administer, resource) // Every role may look them up, and no more.
+	case err != nil && rt.need == auth.Administer && resource.Tenant != "" && s.Guard.Check(id, auth.Lookup, resource) != nil:
+		return hiddenTenant{err}
+	}
+	return err
+}
+
+func findsTopic(pattern string) bool {
+	return strings.HasPrefix(pattern, "GET /lookup/") || strings.HasPrefix(pattern, "GET ") && strings.HasSuffix(pattern, "{topic}/partitions")
+}
+
+// servesCoordinators says whether a route may be used on the topic of the
+// transaction coordinators: it only describes or moves it.
+func servesCoordinators(pattern string) bool {
+	_, last, _ := strings.Cut(pattern, "{topic}/")
+	return findsTopic(pattern) || slices.Contains([]string{"stats", "partitioned-stats", "internalStats", "where", "move", "unload"}, last)
 }

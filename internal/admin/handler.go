@@ -6,7 +6,10 @@
 // with the status that errors.go gives it. Nothing is accepted and then
 // ignored: a policy or an endpoint that is not implemented answers 501.
 //
-// A call about one log is redirected (307) to the broker that owns it. A call
+// Every route states the auth.Action that it needs, and guard.go checks that
+// before the endpoint runs.
+//
+// A call about one log is passed on to the broker that owns it (forward.go). A call
 // about a partitioned topic is answered here, by asking each partition's owner.
 //
 // A request sees every change that any node made before it, because it first
@@ -17,14 +20,15 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	"net/http/pprof"
-	"slices"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
@@ -40,7 +44,13 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/txn"
 )
 
-const maxBody = 1 << 20
+const (
+	// allRequestBytes bounds the requests under way, each of which counts as its
+	// body and requestOverhead.
+	allRequestBytes = 512 << 20
+	requestOverhead = 128 << 10
+	writeTimeout    = 2 * time.Minute
+)
 
 // NodeInfo says who a node is and where clients reach it.
 type NodeInfo = client.NodeInfo
@@ -60,129 +70,162 @@ type Options struct {
 	// OwnHealth those that this node knows of without asking another.
 	Health, OwnHealth health.Source
 	Node              NodeInfo
+	Guard             *auth.Guard
+	// CallPeer reaches the ServePeer of another node.
+	CallPeer func(ctx context.Context, node string, request []byte) ([]byte, error)
+	// Hosts are further names under which clients without credentials reach this node.
+	Hosts []string
 	// LoopbackOnly says that only the listener's address keeps strangers out.
 	// The handler then refuses what a web page could make a local browser send.
 	LoopbackOnly bool
 	Logger       *slog.Logger
 }
 
-type server struct{ Options }
+type server struct {
+	Options
+	// requests shares out the memory of the requests under way.
+	requests *auth.Quota
+}
 
-// endpoint answers one kind of request. A reply that is an http.HandlerFunc
-// writes the response itself, with no limit in time.
-type endpoint func(r *http.Request) (reply any, err error)
+// Handler serves all REST paths.
+type Handler struct{ mux *http.ServeMux }
 
-// plainText is a reply that is not sent as JSON.
-type plainText string
-
-// NewHandler returns the handler of all REST paths.
-func NewHandler(o Options) http.Handler {
-	s := &server{o}
+// NewHandler returns a Handler, which needs no closing.
+func NewHandler(o Options) *Handler {
+	s := &server{o, auth.NewQuota(allRequestBytes)}
 	mux := http.NewServeMux()
-	for _, r := range s.routes() {
-		e := r.endpoint
-		if !r.prompt {
-			e = s.current(e)
-		}
-		mux.Handle(r.pattern, s.serve(e))
+	for _, rt := range s.routes() {
+		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })
 	}
-	// pprof.Cmdline is left out, because the arguments may hold a join token.
-	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	mux.HandleFunc("GET /debug/pprof/symbol", pprof.Symbol)
-	mux.HandleFunc("POST /debug/pprof/symbol", pprof.Symbol)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if err := s.admit(r); err != nil {
-			s.fail(w, r, err)
-			return
-		}
-		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
-		mux.ServeHTTP(w, r)
-	})
+	return &Handler{mux}
 }
 
-const (
-	own       = "/longhaul/v1"
-	v2        = "/admin/v2"
-	nsPath    = v2 + "/namespaces/{tenant}/{ns}"
-	topicPath = v2 + "/persistent/{tenant}/{ns}/{topic}"
-)
-
-// route is an endpoint, where it is served, and what its caller must be allowed
-// to do with the tenant, namespace, topic and subscription in the path.
-type route struct {
-	pattern  string
-	need     auth.Action
-	endpoint endpoint
-	prompt   bool
+// ServeHTTP implements http.Handler.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	h.mux.ServeHTTP(w, r)
 }
 
-func handle(pattern string, need auth.Action, e endpoint) route {
-	return route{pattern, need, e, false}
-}
-
-// prompt makes a route that does not wait for the caches: it is polled, or on a
-// client's way to its broker, or refuses whatever the caches hold.
-func prompt(pattern string, need auth.Action, e endpoint) route { return route{pattern, need, e, true} }
-
-func (s *server) routes() []route {
-	return slices.Concat(
-		s.clusterRoutes(), s.nodeRoutes(), s.namespaceRoutes(), s.topicRoutes(), s.subscriptionRoutes(), s.statsRoutes(),
-		s.schemaRoutes(), s.gatewayRoutes(), s.txnRoutes(), s.compactionRoutes(),
-	)
-}
-
-func notImplemented(r *http.Request) (any, error) {
-	return nil, unsupported("%s %.200q is a part of Pulsar's admin API that Longhaul does not serve", r.Method, r.URL.Path)
-}
-
-func notFound(r *http.Request) (any, error) {
-	return nil, refuse(errNoEndpoint, "there is no endpoint %s %.200q; try GET /longhaul/v1/status", r.Method, r.URL.Path)
-}
-
-func (s *server) serve(e endpoint) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		connection := r.Context()
-		ctx, cancel := context.WithTimeout(connection, requestTimeout)
-		defer cancel()
-		r = r.WithContext(ctx)
-		reply, err := e(r)
-		if err != nil {
-			s.fail(w, r, err)
-			return
-		}
-		switch reply := reply.(type) {
-		case nil:
-			w.WriteHeader(http.StatusNoContent)
-		case http.HandlerFunc:
-			reply(w, r.WithContext(connection))
-		case plainText:
-			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-			_, _ = io.WriteString(w, string(reply)) // fails only if the caller has left
-		default:
-			writeJSON(w, http.StatusOK, reply)
+func (s *server) serve(w http.ResponseWriter, r *http.Request, rt route) {
+	if rt.domain != "" {
+		r.SetPathValue("domain", rt.domain)
+	}
+	r, err := s.identify(r, rt.need)
+	var lasting http.Handler
+	if err == nil {
+		lasting, err = s.respond(w, r, rt)
+	}
+	if lasting != nil {
+		var leave func()
+		if leave, err = s.Guard.Connect(s.identity(r)); err == nil {
+			defer leave()
+			lasting.ServeHTTP(w, r)
 		}
 	}
+	if err != nil {
+		s.fail(w, r, err)
+	}
+}
+
+// respond writes the response, or returns the handler that will, or an error.
+func (s *server) respond(w http.ResponseWriter, r *http.Request, rt route) (lasting http.Handler, _ error) {
+	size := r.ContentLength
+	if rt.need == auth.Probe {
+		size = 0 // Anyone may send one, so its body is not read, and it takes from nobody's share.
+	} else {
+		if size < 0 || size > rt.maxBody {
+			size = rt.maxBody
+		}
+		role, cost := s.identity(r).Role, requestOverhead+int(size)
+		if !s.requests.Take(role, cost) {
+			return nil, fmt.Errorf("role %.200q is %w of this node's REST requests; try again later", role, auth.ErrShare)
+		}
+		defer s.requests.Give(role, cost)
+	}
+	if err := s.authorize(r, rt); err != nil {
+		return nil, err
+	}
+	body, err := receive(w, r, size)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+	defer cancel()
+	e := rt.endpoint
+	if !rt.prompt {
+		e = s.current(func(r *http.Request) (any, error) {
+			// Catching up may have brought a revocation.
+			if err := s.authorize(r, rt); err != nil {
+				return nil, err
+			}
+			return rt.endpoint(r)
+		})
+	}
+	reply, err := s.answerOrForward(r.WithContext(ctx), e, body)
+	if err != nil {
+		return nil, err
+	}
+	if lasting, ok := reply.(http.Handler); ok {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		return lasting, nil
+	}
+	// A caller that does not read must not hold its reply for ever. A forwarded
+	// request has no deadlines, and needs none.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	switch reply := reply.(type) {
+	case nil:
+		w.WriteHeader(http.StatusNoContent)
+	case *answer:
+		reply.writeTo(w)
+	case plainText:
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, string(reply)) // fails only if the caller has left
+	default:
+		return nil, writeJSON(w, http.StatusOK, reply)
+	}
+	return nil, nil
+}
+
+// receive reads the whole body, which may have to be passed on.
+func receive(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if limit == 0 {
+		return nil, nil
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, refuse(errTooLarge, "the body is larger than %d bytes", limit)
+	}
+	return body, badBody(err)
 }
 
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
-	status := statusOf(err)
-	if moved, ok := errors.AsType[*topic.MovedError](err); ok {
-		w.Header().Set("Location", moved.To.AdminURL+r.URL.RequestURI())
-		status = http.StatusTemporaryRedirect
+	status, refusal := statusOf(err), client.Error{Reason: err.Error()}
+	if _, hidden := errors.AsType[hiddenTenant](err); hidden {
+		refusal = client.Error{Reason: "Tenant does not exist", Detail: err.Error() + ", or there is no such tenant"}
 	}
-	if status == http.StatusInternalServerError {
+	if errors.Is(err, auth.ErrDenied) && s.identity(r).Method == "" {
+		status = http.StatusUnauthorized // Credentials might help.
+	}
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", s.Guard.Challenge())
+	case http.StatusInternalServerError:
 		s.Logger.Error("a REST request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
-	writeJSON(w, status, client.Error{Reason: err.Error()})
+	_ = writeJSON(w, status, refusal) // Two strings always encode.
 }
 
-func writeJSON(w http.ResponseWriter, status int, value any) {
+// writeJSON adds no line end, because clients compare some bodies as they are. If
+// it returns an error it has written nothing.
+func writeJSON(w http.ResponseWriter, status int, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // fails only if the caller has left
+	_, _ = w.Write(body) // fails only if the caller has left
+	return nil
 }
 
 // list makes an empty list encode as [], not null.

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 func (s *server) nodeRoutes() []route {
@@ -66,6 +68,7 @@ func describeNode(v *netmap.View, n *netmap.Node) client.Node {
 	node := client.Node{
 		Name: n.Name, Region: n.Region, Zone: n.Zone, Roles: n.Roles, Self: n == v.Self, State: n.Presence, Draining: n.Draining,
 		Version: n.Version, ServiceURL: n.ServiceURL, AdminURL: n.AdminURL, PeerAddress: n.PeerAddress, Report: n.Report,
+		ServiceURLTLS: n.ServiceURLTLS, AdminURLTLS: n.AdminURLTLS,
 	}
 	if n.Reachable {
 		node.RoundTripMillis = new(float64(n.RoundTrip.Microseconds()) / 1000)
@@ -144,7 +147,7 @@ func liveBrokers(v *netmap.View) []*netmap.Node {
 
 // nearestBroker prefers a broker that answers, then one that is staying, then
 // this node's region, then the shortest round trip.
-func (s *server) nearestBroker(*http.Request) (any, error) {
+func (s *server) nearestBroker(r *http.Request) (any, error) {
 	v := s.Roster.View()
 	brokers := liveBrokers(v)
 	if len(brokers) == 0 {
@@ -159,7 +162,20 @@ func (s *server) nearestBroker(*http.Request) (any, error) {
 			brokers = slices.DeleteFunc(brokers, func(n *netmap.Node) bool { return !preferred(n) })
 		}
 	}
-	return describeNode(v, slices.MinFunc(brokers, func(a, b *netmap.Node) int { return cmp.Compare(a.RoundTrip, b.RoundTrip) })), nil
+	nearest := describeNode(v, slices.MinFunc(brokers, func(a, b *netmap.Node) int { return cmp.Compare(a.RoundTrip, b.RoundTrip) }))
+	if !s.identity(r).Super {
+		nearest.PeerAddress, nearest.Report = "", netmap.Report{} // The load is all tenants' together.
+	}
+	return nearest, nil
+}
+
+// lookupAnswer is a broker in the words of Pulsar's HTTP lookup.
+func lookupAnswer(l topic.Location) map[string]string {
+	urls := map[string]string{
+		"brokerUrl": l.ServiceURL, "nativeUrl": l.ServiceURL, "brokerUrlTls": l.ServiceURLTLS, "httpUrl": l.AdminURL, "httpUrlTls": l.AdminURLTLS,
+	}
+	maps.DeleteFunc(urls, func(_, url string) bool { return url == "" })
+	return urls
 }
 
 // listBrokers names the live brokers as Pulsar does, by their HTTP addresses.
@@ -172,7 +188,8 @@ func (s *server) listBrokers(r *http.Request) (any, error) {
 	}
 	addresses := []string{}
 	for _, n := range liveBrokers(s.Roster.View()) {
-		addresses = append(addresses, strings.TrimPrefix(n.AdminURL, "http://"))
+		_, address, _ := strings.Cut(cmp.Or(n.AdminURL, n.AdminURLTLS), "://")
+		addresses = append(addresses, address)
 	}
 	return addresses, nil
 }

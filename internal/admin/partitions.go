@@ -69,7 +69,7 @@ type action struct {
 }
 
 // forEach does an action to every log. A plain topic of another broker gives
-// its *topic.MovedError, which redirects the caller.
+// its *topic.MovedError, and the request is passed on.
 func (s *server) forEach(ctx context.Context, logs logSet, a action) error {
 	if logs.shadow.Orphaned {
 		return logs.shadow.Check()
@@ -92,7 +92,7 @@ func (s *server) pursue(ctx context.Context, logs logSet, i int, a action) error
 	for giveUp := time.Now().Add(briefTimeout); ; {
 		t, err := s.Broker.Open(ctx, logs.sources[i], false)
 		if moved, ok := errors.AsType[*topic.MovedError](err); ok && logs.Partitions > 0 {
-			err = a.there(ctx, i, client.New(moved.To.AdminURL))
+			err = a.there(ctx, i, s.peer(moved.To.Node))
 			if err != nil && statusOf(err) == http.StatusServiceUnavailable && time.Now().Before(giveUp) && pause(ctx) {
 				continue
 			}

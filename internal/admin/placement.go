@@ -185,7 +185,8 @@ func (s *server) move(r *http.Request, name names.Topic) (any, error) {
 			}
 			ctx, cancel := unbroken(ctx)
 			defer cancel()
-			return s.Broker.Move(ctx, t.Name(), topic.Location{Node: to.Name, ServiceURL: to.ServiceURL, AdminURL: to.AdminURL})
+			location, _ := s.Scheduler.Broker(to.Name)
+			return s.Broker.Move(ctx, t.Name(), location)
 		},
 		there: func(ctx context.Context, i int, owner *client.Client) error {
 			return owner.MoveTopic(ctx, logs.names[i], to.Name)

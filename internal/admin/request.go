@@ -2,8 +2,8 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -25,7 +25,7 @@ func onTenant(e func(*http.Request, string) (any, error)) endpoint {
 
 func onNamespace(e func(*http.Request, names.Namespace) (any, error)) endpoint {
 	return func(r *http.Request) (any, error) {
-		ns, err := names.ParseNamespace(r.PathValue("tenant") + "/" + r.PathValue("ns"))
+		ns, err := namespaceIn(r)
 		if err != nil {
 			return nil, err
 		}
@@ -34,21 +34,30 @@ func onNamespace(e func(*http.Request, names.Namespace) (any, error)) endpoint {
 }
 
 func onTopic(e func(*http.Request, names.Topic) (any, error)) endpoint {
-	return onNamespace(func(r *http.Request, ns names.Namespace) (any, error) {
-		name, err := names.ParseTopic(string(names.TopicAt(string(ns) + "/" + r.PathValue("topic"))))
+	return func(r *http.Request) (any, error) {
+		name, err := topicIn(r)
 		if err != nil {
 			return nil, err
 		}
 		return e(r, name)
-	})
+	}
+}
+
+func namespaceIn(r *http.Request) (names.Namespace, error) {
+	return names.ParseNamespace(r.PathValue("tenant") + "/" + r.PathValue("ns"))
+}
+
+func topicIn(r *http.Request) (names.Topic, error) {
+	ns, err := namespaceIn(r)
+	if err != nil {
+		return "", err
+	}
+	return names.ParseTopic(cmp.Or(r.PathValue("domain"), "persistent") + "://" + string(ns) + "/" + r.PathValue("topic"))
 }
 
 // readBody decodes a request's JSON body. An empty one leaves into as it is.
 func readBody(r *http.Request, into any) error {
 	body, err := io.ReadAll(r.Body)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return refuse(errTooLarge, "the body is larger than %d bytes", maxBody)
-	}
 	if err == nil && len(bytes.TrimSpace(body)) > 0 {
 		err = json.Unmarshal(body, into)
 	}

@@ -66,7 +66,7 @@ func (s *server) addSubscriptions(ctx context.Context, v *netmap.View, logs logS
 
 func (s *server) statsAt(ctx context.Context, owner *netmap.Node, logs logSet, i int) (client.TopicStats, error) {
 	if owner.Name != s.Node.Name {
-		return client.New(owner.AdminURL).Stats(ctx, logs.names[i])
+		return s.peer(owner.Name).Stats(ctx, logs.names[i])
 	}
 	t, err := s.Broker.Open(ctx, logs.sources[i], false)
 	if err != nil {

@@ -140,7 +140,7 @@ func newDeparture(ctx context.Context, api *client.Client, g client.Group, notic
 	}
 	slices.SortFunc(others, func(a, b client.Node) int { return cmp.Compare(*a.RoundTripMillis, *b.RoundTripMillis) })
 	for _, n := range others[:min(len(others), spareNodes)] {
-		d.apis = append(d.apis, client.New(n.AdminURL))
+		d.apis = append(d.apis, api.At(n))
 	}
 	if len(self) > 0 {
 		d.apis = append(d.apis, api)

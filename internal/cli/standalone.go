@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,35 +49,55 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&c.Name, "name", "", "the node's `name`, remembered (default: --region, or else \"node\", and four random characters)")
 	flags.StringVar(&c.Region, "region", "", "`name` of the region that the node is in, remembered (default \"default\")")
 	flags.StringVar(&c.Zone, "zone", "", "`name` of the zone inside the region, remembered; copies are spread over zones")
-	flags.StringVar(&c.Listen, "listen", "127.0.0.1:6650", "`address` for Pulsar clients; port 0 takes a free one")
-	flags.StringVar(&c.HTTPListen, "http-listen", "127.0.0.1:8080", "`address` for the REST API; port 0 takes a free one")
+	flags.StringVar(&c.Listen, "listen", "127.0.0.1:6650", "`address` for Pulsar clients; port 0 takes a free one, and off none")
+	flags.StringVar(&c.HTTPListen, "http-listen", "127.0.0.1:8080", "`address` for the REST API; port 0 takes a free one, and off none")
 	flags.StringVar(&c.PeerListen, "peer-listen", "", "`address` for other nodes and linked clusters (default: a free loopback port, remembered)")
 	flags.StringVar(&c.Advertise, "advertise", "", "`host` name that clients and peers are told to use (default: the listen address)")
 	flags.StringVar(&c.AdvertisePeer, "advertise-peer", "", "`host` name for peers only (default: as --advertise)")
-	flags.BoolVar(&c.Insecure, "insecure", false, "allow --listen and --http-listen beyond loopback, without authentication")
+	flags.BoolVar(&c.Insecure, "insecure", false, "allow listeners beyond loopback without authentication")
 	flags.StringSliceVar(&s.clientRanges, "client-ranges", nil, "address `ranges` that place clients in regions, such as 10.1.0.0/16=east,10.2.0.0/16=west")
 	flags.Var((*byteSize)(&c.Memory), "memory", "memory for messages in flight and in the cache, at least 64MiB (default 1GiB)")
 	flags.Var((*byteSize)(&c.MaxDisk), "max-disk", "most disk space to use, such as 50GB (default: the whole disk)")
 	flags.DurationVar(&c.ScrubEvery, "scrub-every", 0, "pause between two checks of all that the store holds (default 24h)")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	s.addSecurityFlags(cmd)
 	addJSONFlag(cmd)
 	addSettings(cmd)
 }
 
+func (s *nodeSettings) addSecurityFlags(cmd *cobra.Command) {
+	c, a, flags := &s.config, &s.config.Auth, cmd.Flags()
+	flags.StringVar(&c.TLSListen, "tls-listen", "", "`address` for Pulsar clients with TLS")
+	flags.StringVar(&c.HTTPSListen, "https-listen", "", "`address` for the REST API with TLS")
+	flags.StringVar(&c.TLSCert, "tls-cert", "", "PEM `file` with the certificate for those two, and its chain")
+	flags.StringVar(&c.TLSKey, "tls-key", "", "PEM `file` with the key of --tls-cert")
+	flags.StringVar(&a.TLSClientCA, "tls-client-ca", "", "accept client certificates from the authorities in this PEM `file`; the common name is the role")
+	flags.StringVar(&a.JWTSecret, "jwt-secret", "", "accept tokens signed with the secret in this `file`")
+	flags.StringVar(&a.JWTPublicKey, "jwt-public-key", "", "accept tokens that a public key in this `file` verifies")
+	flags.StringVar(&a.OIDCIssuer, "oidc-issuer", "", "accept tokens from the OpenID Connect provider at this `URL`")
+	flags.StringVar(&a.OIDCAudience, "oidc-audience", "", "the `audience` that the provider's tokens must name")
+	flags.StringVar(&a.OIDCKeys, "oidc-keys", "", "`URL` of the provider's keys (default: ask the provider)")
+	flags.StringVar(&a.RoleClaim, "role-claim", "", "the `claim` that holds a token's role (default \"sub\")")
+	flags.StringVar(&a.Htpasswd, "htpasswd", "", "accept the users in this htpasswd `file`, with bcrypt or apr1 hashes")
+	flags.StringVar(&a.AnonymousRole, "anonymous-role", "", "the `role` of clients without credentials (default: refuse them)")
+	flags.StringSliceVar(&a.Superusers, "superusers", nil, "`roles` that may do everything")
+	flags.StringSliceVar(&c.HTTPHosts, "http-hosts", nil, "further host `names` under which clients without credentials reach --http-listen")
+	flags.IntVar(&c.MaxConnections, "max-connections", 0, "most client `connections`; a role may have half (default: 3/4 of the limit on open files, up to 200000)")
+}
+
 // readiness is the line that --json prints once a node takes clients.
 type readiness struct {
-	ServiceURL  string `json:"service_url"`
-	AdminURL    string `json:"admin_url"`
-	PeerAddress string `json:"peer_address"`
+	ServiceURL    string `json:"service_url"`
+	AdminURL      string `json:"admin_url"`
+	PeerAddress   string `json:"peer_address"`
+	ServiceURLTLS string `json:"service_url_tls,omitempty"`
+	AdminURLTLS   string `json:"admin_url_tls,omitempty"`
 }
 
 // serve runs a node until the command's context ends.
 func (s *nodeSettings) serve(cmd *cobra.Command) error {
 	ctx := cmd.Context()
 	s.config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: s.logLevel}))
-	if address := s.config.Listen; address == s.config.HTTPListen && !strings.HasSuffix(address, ":0") {
-		return usagef("--listen and --http-listen are both %s; each needs its own port", address)
-	}
 	for _, text := range s.clientRanges {
 		r, err := shadow.ParseRange(text)
 		if err != nil {
@@ -94,6 +115,7 @@ func (s *nodeSettings) serve(cmd *cobra.Command) error {
 		return err
 	}
 	ready := readiness{ServiceURL: n.ServiceURL(), AdminURL: n.AdminURL(), PeerAddress: n.PeerAddress()}
+	ready.ServiceURLTLS, ready.AdminURLTLS = n.Member().ServiceURLTLS, n.Member().AdminURLTLS
 	if err := report(cmd, ready, func(w io.Writer) { s.greet(w, n) }); err != nil {
 		return errors.Join(err, n.Close())
 	}
@@ -111,16 +133,22 @@ func (s *nodeSettings) greet(w io.Writer, n *node.Node) {
 	t := newTable(w)
 	t.row("  Cluster", n.Cluster())
 	t.row("  Node", fmt.Sprintf("%s in region %s (%s)", member.Name, member.Region, joinRoles(member.Roles)))
-	if member.ServiceURL != "" {
-		t.row("  Pulsar clients", member.ServiceURL)
+	if urls := joinURLs(member.ServiceURL, member.ServiceURLTLS); urls != "" {
+		t.row("  Pulsar clients", urls)
 	}
-	t.row("  Admin API", member.AdminURL)
+	t.row("  Admin API", joinURLs(member.AdminURL, member.AdminURLTLS))
 	t.row("  Other nodes", member.PeerAddress)
 	t.row("  Data", s.config.DataDir)
 	t.end()
 	at := ""
 	if member.AdminURL != defaultURL {
-		at = " --url " + member.AdminURL
+		at = " --url " + cmp.Or(member.AdminURL, member.AdminURLTLS)
+	}
+	if s.config.Auth.On() {
+		at += " --token TOKEN"
 	}
 	fmt.Fprintf(w, "\nTry, in another terminal:\n  echo hello | longhaul produce greetings%[1]s\n  longhaul consume greetings --count 1%[1]s\n", at)
 }
+
+// joinURLs shows a plain and a TLS URL, either of which may be empty.
+func joinURLs(plain, secure string) string { return strings.TrimSpace(plain + " " + secure) }

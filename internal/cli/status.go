@@ -43,10 +43,10 @@ func printStatus(w io.Writer, status client.Status) {
 	t.row("Cluster", status.Cluster)
 	t.row("Node", fmt.Sprintf("%s, version %s, up %s", node.Name, node.Version, age(node.Started)))
 	t.row("Region", node.Region)
-	if node.ServiceURL != "" {
-		t.row("Pulsar clients", node.ServiceURL)
+	if urls := joinURLs(node.ServiceURL, node.ServiceURLTLS); urls != "" {
+		t.row("Pulsar clients", urls)
 	}
-	t.row("Admin API", node.AdminURL)
+	t.row("Admin API", joinURLs(node.AdminURL, node.AdminURLTLS))
 	t.end()
 	if len(status.Regions) > 0 {
 		fmt.Fprintln(w)

@@ -1,6 +1,7 @@
 package netmap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,27 @@ import (
 
 // ErrSilent ends a call to a node that does not answer probes.
 var ErrSilent = errors.New("the node is not answering")
+
+// ErrNotSent marks the failure of a call that certainly had no effect.
+var ErrNotSent = errors.New("not sent")
+
+// CallNamed is Call for the member with a name. It also tells ErrNotSent apart.
+func (m *Map) CallNamed(ctx context.Context, name, service string, class transport.Class, request ...[]byte) ([]byte, error) {
+	node := m.View().Node(name)
+	if node == nil {
+		return nil, fmt.Errorf("%w: %s is not a member", ErrNotSent, name)
+	}
+	answering, cancel := m.WhileAnswering(ctx, name)
+	defer cancel()
+	if _, err := m.Session(answering, node); err != nil || answering.Err() != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, cmp.Or(context.Cause(answering), err))
+	}
+	reply, err := m.Call(ctx, node, service, class, request...)
+	if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.Code == transport.CodeNoService {
+		err = fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	return reply, err
+}
 
 // Call asks a service of another member. It ends as soon as the node falls
 // silent, however long the context would allow.

@@ -55,12 +55,14 @@ type Member struct {
 	Zone   string `json:"zone,omitempty"`
 	Roles  []Role `json:"roles"`
 	// Instance is the random identity of the node's data directory.
-	Instance    string          `json:"instance"`
-	Store       segment.StoreID `json:"store,omitempty"`
-	PeerAddress string          `json:"peer_address"`
-	ServiceURL  string          `json:"service_url,omitempty"`
-	AdminURL    string          `json:"admin_url"`
-	Version     string          `json:"version"`
+	Instance      string          `json:"instance"`
+	Store         segment.StoreID `json:"store,omitempty"`
+	PeerAddress   string          `json:"peer_address"`
+	ServiceURL    string          `json:"service_url,omitempty"`
+	AdminURL      string          `json:"admin_url"`
+	ServiceURLTLS string          `json:"service_url_tls,omitempty"`
+	AdminURLTLS   string          `json:"admin_url_tls,omitempty"`
+	Version       string          `json:"version"`
 	// Draining nodes give up their topics and copies, and get no new ones.
 	Draining bool `json:"draining"`
 }

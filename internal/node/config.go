@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
@@ -26,6 +28,9 @@ const (
 	minMemory         = 64 << 20
 	defaultScrubEvery = 24 * time.Hour
 )
+
+// Off in place of an address turns a listener for clients off.
+const Off = "off"
 
 // ErrConfig is wrapped by errors in a Config that show before anything starts.
 var ErrConfig = errors.New("invalid settings")
@@ -47,11 +52,20 @@ type Config struct {
 	// Listen is for Pulsar clients, HTTPListen for the REST API, and PeerListen
 	// for other nodes and clusters: by default a free port on loopback.
 	Listen, HTTPListen, PeerListen string
+	// TLSListen and HTTPSListen are the first two with TLS, if set. With them the
+	// plain ones may be Off. TLSCert and TLSKey are PEM files.
+	TLSListen, HTTPSListen, TLSCert, TLSKey string
 	// Advertise is the host that others are told to use, by default that of the
 	// listener. AdvertisePeer overrides it for PeerListen.
 	Advertise, AdvertisePeer string
 	// Insecure lets the client listeners leave loopback without authentication.
 	Insecure bool
+	// Auth says which clients are let in.
+	Auth auth.Settings
+	// HTTPHosts are further names under which clients without credentials use HTTPListen.
+	HTTPHosts []string
+	// MaxConnections bounds the clients; by default to three quarters of the open files.
+	MaxConnections int
 
 	// ClientRanges place clients in regions by their address.
 	ClientRanges []shadow.Range
@@ -114,15 +128,61 @@ func (c *Config) check() error {
 			return invalid("%s takes a host without a port, not %q", flag, host)
 		}
 	}
-	return errors.Join(c.checkClientAddress("--listen", c.Listen), c.checkClientAddress("--http-listen", c.HTTPListen))
+	return c.checkPorts()
 }
 
-func (c *Config) checkClientAddress(flag, address string) error {
-	host, err := listenHost(flag, address, c.Advertise)
-	if err == nil && !c.Insecure && !isLoopback(host) {
-		return invalid("%s %s would let anyone who can reach it read and delete messages; keep to 127.0.0.1, or add --insecure", flag, address)
+// port is a listener for clients.
+type port struct {
+	flag, address, scheme string
+	http, tls             bool
+}
+
+// ports returns those that are on.
+func (c *Config) ports() []port {
+	return slices.DeleteFunc([]port{
+		{"--listen", c.Listen, "pulsar", false, false}, {"--tls-listen", c.TLSListen, "pulsar+ssl", false, true},
+		{"--http-listen", c.HTTPListen, "http", true, false}, {"--https-listen", c.HTTPSListen, "https", true, true},
+	}, func(p port) bool { return p.address == Off || p.tls && p.address == "" })
+}
+
+func (c *Config) checkPorts() error {
+	ports := c.ports()
+	secure := slices.ContainsFunc(ports, func(p port) bool { return p.tls })
+	broker := len(c.Roles) == 0 || slices.Contains(c.Roles, netmap.Broker)
+	switch {
+	case c.MaxConnections < 0:
+		return invalid("--max-connections must be positive")
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return invalid("--tls-cert and --tls-key go together")
+	case secure && c.TLSCert == "":
+		return invalid("--tls-listen and --https-listen need --tls-cert and --tls-key")
+	case !secure && c.TLSCert != "":
+		return invalid("--tls-cert needs --tls-listen or --https-listen")
+	case !secure && c.Auth.TLSClientCA != "":
+		return invalid("--tls-client-ca needs --tls-listen or --https-listen")
+	case broker && !slices.ContainsFunc(ports, func(p port) bool { return !p.http }):
+		return invalid("--listen off needs --tls-listen")
+	case !slices.ContainsFunc(ports, func(p port) bool { return p.http }):
+		return invalid("--http-listen off needs --https-listen")
 	}
-	return err
+	for _, host := range c.HTTPHosts {
+		if strings.ContainsAny(host, ":/") {
+			return invalid("--http-hosts takes host names without a port, not %q", host)
+		}
+	}
+	var faults error
+	for i, p := range ports {
+		host, err := listenHost(p.flag, p.address, c.Advertise)
+		if err == nil && !c.Insecure && !c.Auth.On() && !isLoopback(host) {
+			err = invalid("%s %s would let anyone who can reach it read and delete messages; keep to 127.0.0.1, turn authentication on with %s, or add --insecure",
+				p.flag, p.address, auth.Methods)
+		}
+		if j := slices.IndexFunc(ports, func(q port) bool { return q.address == p.address }); j < i && !strings.HasSuffix(p.address, ":0") {
+			err = invalid("%s and %s are both %s; each needs its own port", ports[j].flag, p.flag, p.address)
+		}
+		faults = errors.Join(faults, err)
+	}
+	return faults
 }
 
 // listenHost checks an address, and that there is a host to tell others.

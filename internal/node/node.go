@@ -7,18 +7,17 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/longhaul-mq/longhaul/internal/admin"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
-	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/log/upkeep"
@@ -67,11 +66,16 @@ type Node struct {
 	txns        *txn.Service
 	links       *link.Manager
 	roster      *membership.Roster
-	// store and keeper are nil without the store role, and clientListener without
+	// store and keeper are nil without the store role, and clientListeners without
 	// the broker role.
-	store                        *store.Store
-	keeper                       *upkeep.Keeper
-	clientListener, httpListener net.Listener
+	store                          *store.Store
+	keeper                         *upkeep.Keeper
+	clientListeners, httpListeners []net.Listener
+
+	// authenticator is nil without authentication, and clientTLS without TLS.
+	authenticator *auth.Authenticator
+	clientTLS     *tls.Config
+	guard         *auth.Guard
 
 	load    atomic.Pointer[netmap.Report]
 	leaving atomic.Bool
@@ -94,7 +98,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.load.Store(&netmap.Report{})
 	n.close = sync.OnceValue(n.runClosers)
 	for _, step := range []func(context.Context) error{
-		n.openDataDir, n.listen, n.enter, n.listenForPeers, n.openStore, n.connectMetadata, n.register, n.startLayers,
+		n.readCredentials, n.openDataDir, n.listen, n.enter, n.listenForPeers, n.openStore, n.connectMetadata, n.register, n.startLayers,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
@@ -109,7 +113,8 @@ func (n *Node) Cluster() string { return n.authority.Cluster() }
 // Member is the node's entry among the cluster's members.
 func (n *Node) Member() netmap.Member { return n.self }
 
-// ServiceURL is where Pulsar clients connect; empty without the broker role.
+// ServiceURL is where Pulsar clients connect without TLS; empty without the broker
+// role. Member has the URLs for TLS.
 func (n *Node) ServiceURL() string { return n.self.ServiceURL }
 
 // AdminURL is where the REST API answers.
@@ -161,29 +166,6 @@ func (n *Node) openDataDir(context.Context) (err error) {
 	return n.dir.adopt(&n.config)
 }
 
-// listen takes the clients' ports before anything is changed, here or in a
-// cluster. Connections wait in the kernel until the node is ready.
-func (n *Node) listen(context.Context) (err error) {
-	open := func(flag, address string) (net.Listener, string, error) {
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return nil, "", listenError(flag, address, err)
-		}
-		n.onStop(func() { _ = listener.Close() }) // Its server has usually closed it.
-		return listener, advertised(address, listener.Addr(), n.config.Advertise), nil
-	}
-	var address string
-	if len(n.dir.Roles) == 0 || n.dir.has(netmap.Broker) {
-		if n.clientListener, address, err = open("--listen", n.config.Listen); err != nil {
-			return err
-		}
-		n.self.ServiceURL = "pulsar://" + address
-	}
-	n.httpListener, address, err = open("--http-listen", n.config.HTTPListen)
-	n.self.AdminURL = "http://" + address
-	return err
-}
-
 func (n *Node) openStore(context.Context) (err error) {
 	if !n.dir.has(netmap.Store) {
 		return nil
@@ -227,7 +209,11 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 		return err
 	}
 	n.startTransactions()
-	server := pulsar.NewServer(pulsar.Options{Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns, Version: Version, Logger: n.logger})
+	n.guard = n.newGuard()
+	server := pulsar.NewServer(pulsar.Options{
+		Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns,
+		Guard: n.guard, CallPeer: n.callPeer(pulsarService), Version: Version, Logger: n.logger,
+	})
 	n.onClose(server.Close)
 	n.onClose(n.handOver)
 	n.startUpkeep()
@@ -241,9 +227,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	}
 	n.onClose(n.links.Close)
 
-	if n.clientListener != nil {
-		go n.serve("Pulsar clients", func() error { return server.Serve(n.clientListener) })
-	}
+	n.servePulsar(server)
 	n.serveHTTP()
 	n.nodes.ServeConditions(n.ownConditions)
 	return nil
@@ -284,41 +268,6 @@ func (n *Node) brokerAddresses() []string {
 		addresses = append(addresses, node.PeerAddress)
 	}
 	return addresses
-}
-
-func (n *Node) serveHTTP() {
-	host, _, _ := net.SplitHostPort(n.config.HTTPListen)
-	server := &http.Server{
-		Handler: admin.NewHandler(admin.Options{
-			Catalog: n.catalog, Broker: n.broker, Router: n.router, Links: n.links, Roster: n.roster, Scheduler: n.scheduler, Meta: n.meta,
-			Schemas: n.schemas, Txns: n.txns, Health: n.conditions,
-			OwnHealth: func() []health.Condition {
-				own := health.Collect(n.ownConditions, n.meta.Conditions)
-				return slices.DeleteFunc(own, func(c health.Condition) bool { return c.Subject == "cluster" })
-			},
-			Node: admin.NodeInfo{
-				Name: n.self.Name, Region: n.self.Region, Version: Version,
-				ServiceURL: n.self.ServiceURL, AdminURL: n.self.AdminURL, Started: time.Now(),
-			},
-			LoopbackOnly: isLoopback(host) && !n.config.Insecure, Logger: n.logger,
-		}),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
-	}
-	n.onStop(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close() // Its only error is that of the listener, which is closed.
-		}
-	})
-	go n.serve("the REST API", func() error { return server.Serve(n.httpListener) })
-}
-
-func (n *Node) serve(what string, serve func() error) {
-	if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
-		n.logger.Error("no longer serving "+what, "error", err)
-	}
 }
 
 // handOver gives the node's topics to other brokers, or saves them.

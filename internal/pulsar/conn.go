@@ -8,30 +8,22 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
 
 const (
-	protocolVersion = 21
-
-	handshakeTimeout = 10 * time.Second
-	// maxHandshake is the frame limit until CONNECT has been accepted.
-	maxHandshake = 64 << 10
 	// maxHandles is the most producers and consumers on one connection.
 	maxHandles = 200_000
 	// farewellTimeout bounds the wait for a last error to reach the client.
 	farewellTimeout = 10 * time.Second
 )
-
-// goVersion matches how the official Go client names itself.
-var goVersion = regexp.MustCompile(`^Pulsar[- ]Go`)
 
 // conn is one client connection.
 type conn struct {
@@ -48,10 +40,18 @@ type conn struct {
 	clientVersion string
 	goClient      bool
 	proxied       bool // the client dialled another address than the broker it wants
+	maxMessage    int  // what CONNECTED announced
+	id            auth.Identity
+	// vouched says that another broker has set id.
+	vouched bool
 
 	// These belong to the reader.
 	sends sendState
 	acks  ackState
+	// leave gives back the connection's place in a quota.
+	leave func()
+	// caughtUp is when a refusal last waited for the catalog.
+	caughtUp time.Time
 
 	// ackReceipts counts the acks that wait to be answered.
 	ackReceipts atomic.Int32
@@ -64,13 +64,17 @@ type conn struct {
 	out         output
 	pings       pingState
 	requests    requestQueue
-	watchers    watchState
+	login       login
+	// watched are the namespaces of the topic watchers, by id.
+	watched  map[uint64]string
+	watchers watchState
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
+func newConn(s *Server, socket net.Conn, leave func()) *conn {
 	c := &conn{
 		server:      s,
 		socket:      socket,
+		leave:       leave,
 		done:        make(chan struct{}),
 		producers:   make(map[uint64]*producer),
 		consumers:   make(map[uint64]*consumer),
@@ -91,10 +95,15 @@ func (c *conn) serve() {
 	})
 	c.close(c.read())
 	c.logEnd(context.Cause(c.ctx))
+	c.leave()
+	c.server.rights.remove(c)
 
 	c.mu.Lock()
 	c.stopOutput()
 	c.stopPings()
+	if c.login.timer != nil {
+		c.login.timer.Stop()
+	}
 	producers, consumers := c.producers, c.consumers
 	c.producers, c.consumers = nil, nil
 	c.mu.Unlock()
@@ -119,7 +128,7 @@ func (c *conn) log(level slog.Level, message string, args ...any) {
 
 func (c *conn) logEnd(reason error) {
 	level := slog.LevelWarn
-	for _, ordinary := range []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, syscall.ECONNRESET, syscall.EPIPE} {
+	for _, ordinary := range []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, io.ErrClosedPipe, syscall.ECONNRESET, syscall.EPIPE} {
 		if errors.Is(reason, ordinary) {
 			level = slog.LevelDebug
 		}
@@ -130,7 +139,7 @@ func (c *conn) logEnd(reason error) {
 func (c *conn) read() error {
 	reader := wire.NewReader(c.socket)
 	reader.Limit = maxHandshake
-	if err := c.socket.SetReadDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+	if err := c.socket.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return err
 	}
 	var frame wire.Frame
@@ -145,7 +154,7 @@ func (c *conn) read() error {
 			if err := c.handle(&frame); err != nil {
 				return err
 			}
-			reader.Limit = wire.MaxFrameSize
+			reader.Limit = c.maxFrame()
 		}
 		c.publish()
 		if err := c.awaitRoom(); err != nil {
@@ -180,8 +189,28 @@ func (c *conn) handle(frame *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	size := len(frame.Body)
-	switch frame.Type {
+	changes := c.server.rights.changes.Load()
+	if err := c.authorize(command); err != nil {
+		answer := denial(command, err)
+		if answer == nil {
+			return err
+		}
+		c.logRefusal(err)
+		c.reply(answer)
+	} else if err := c.dispatch(command, len(frame.Body)); err != nil {
+		return err
+	}
+	if c.server.rights.changes.Load() != changes {
+		c.server.rights.again() // A review may have come between the check and what it let in.
+	}
+	return c.awaitRoom()
+}
+
+// dispatch acts on a command that is allowed.
+func (c *conn) dispatch(command *pb.Command, size int) error {
+	switch command.GetType() {
+	case pb.Command_AUTH_RESPONSE:
+		return c.refresh(command.AuthResponse)
 	case pb.Command_PARTITIONED_METADATA:
 		c.partitions(command.Partitions, size)
 	case pb.Command_LOOKUP:
@@ -217,34 +246,12 @@ func (c *conn) handle(frame *wire.Frame) error {
 		c.watchTopics(command.WatchTopics, size)
 	case pb.Command_WATCH_TOPIC_LIST_CLOSE:
 		c.closeWatcher(command.WatchTopicsClose)
-	default:
-		return fmt.Errorf("%w: a connected client does not send command %v", errProtocol, frame.Type)
 	}
-	return c.awaitRoom()
+	return nil
 }
 
-func (c *conn) handshake(frame *wire.Frame) error {
-	if frame.Type != pb.Command_CONNECT {
-		return fmt.Errorf("%w: the first command is %v, not CONNECT", errProtocol, frame.Type)
-	}
-	command, err := frame.Decode()
-	if err != nil {
-		return err
-	}
-	connect := command.Connect
-	c.connected = true
-	c.clientVersion = fmt.Sprintf("%.200s", connect.GetClientVersion())
-	c.goClient = goVersion.MatchString(c.clientVersion)
-	c.proxied = connect.GetProxyToBrokerUrl() != ""
-	c.reply(&pb.Command{Type: pb.Command_CONNECTED.Enum(), Connected: &pb.Connected{
-		ServerVersion:   new(c.server.version()),
-		ProtocolVersion: new(min(connect.GetProtocolVersion(), protocolVersion)),
-		MaxMessageSize:  new(int32(wire.MaxMessageSize)),
-		Features:        &pb.Features{PartitionsWithoutAutoCreation: new(true)},
-	}})
-	c.startPings()
-	return c.socket.SetReadDeadline(time.Time{})
-}
+// maxFrame is the largest frame in either direction.
+func (c *conn) maxFrame() int { return c.maxMessage + wire.FramePadding }
 
 // checkHandles refuses one more producer or consumer at the limit. The caller
 // holds mu.

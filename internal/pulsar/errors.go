@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -40,6 +41,10 @@ type errorCode struct {
 }
 
 var commonCodes = []errorCode{
+	{auth.ErrUnauthenticated, pb.Code_AuthenticationError},
+	{auth.ErrDenied, pb.Code_AuthorizationError},
+	{auth.ErrUnavailable, pb.Code_ServiceNotReady},
+	{auth.ErrShare, pb.Code_TooManyRequests},
 	{names.ErrInvalid, pb.Code_NotAllowedError}, // Java and C++ would retry InvalidTopicName
 	{shadow.ErrUnknownRegion, pb.Code_NotAllowedError},
 	{errNotAllowed, pb.Code_NotAllowedError},

@@ -11,11 +11,13 @@ const (
 	// spareWorkers how many more all connections can between them. After a
 	// failover one client asks for all its topics together, and each takeover
 	// waits for several round trips: they must overlap, not queue.
-	ownWorkers   = 256
-	spareWorkers = 8192
-	// maxRequestBytes bounds those that run or wait. A client opens all
-	// partitions of a topic at once, so there is room for tens of thousands.
+	ownWorkers   = 16
+	spareWorkers = 16384
+	// maxRequestBytes bounds those of a connection that run or wait, and
+	// allRequestBytes those of all. A client opens all partitions of a topic at
+	// once, so there is room for tens of thousands.
 	maxRequestBytes = 32 << 20
+	allRequestBytes = 256 << 20
 	// requestOverhead is what a request is taken to cost beyond its command.
 	requestOverhead = 512
 	// requestTimeout is under the clients' 30 s, so they learn the reason.
@@ -48,13 +50,18 @@ func (c *conn) submit(size int, run func(context.Context) error, fail func(error
 		fail(fmt.Errorf("%w: this connection has %d MiB of them unanswered", errTooManyRequests, maxRequestBytes>>20))
 		return
 	}
+	if !c.server.requestBytes.Take(c.role(), r.cost) {
+		c.mu.Unlock()
+		fail(fmt.Errorf("%w: role %.200q has its share of those that this broker leaves unanswered", errTooManyRequests, c.role()))
+		return
+	}
 	q.bytes += r.cost
 	q.waiting = append(q.waiting, r)
 	if q.workers < ownWorkers {
 		q.workers++
 		c.server.running.Go(func() { c.work(func() { q.workers-- }) })
-	} else if spare := c.server.spareWorkers; spare.TryAcquire(1) {
-		c.server.running.Go(func() { c.work(func() { spare.Release(1) }) })
+	} else if spare := c.server.spareWorkers; spare.Take(c.role(), 1) {
+		c.server.running.Go(func() { c.work(func() { spare.Give(c.role(), 1) }) })
 	}
 	c.mu.Unlock()
 }
@@ -75,6 +82,10 @@ func (c *conn) work(retire func()) {
 		cancel()
 		c.mu.Lock()
 		q.bytes -= r.cost
+		c.server.requestBytes.Give(c.role(), r.cost)
+	}
+	for _, dropped := range q.waiting {
+		c.server.requestBytes.Give(c.role(), dropped.cost)
 	}
 	q.waiting = nil
 	retire()

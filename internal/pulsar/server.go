@@ -10,6 +10,12 @@
 // (requests.go). Everything for the client is appended to one output, which a
 // writer drains while there is something to write (output.go).
 //
+// # Rights
+//
+// CONNECT gives a connection its role for good (handshake.go). Every command that
+// names something is checked before it is handled, and what a connection holds is
+// checked again when a policy changes (authorize.go).
+//
 // # Locks
 //
 // Each connection has one mutex. Topics and subscriptions call their sinks under
@@ -35,8 +41,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
@@ -61,6 +66,10 @@ type Options struct {
 	Catalog *catalog.Catalog
 	Schemas *schema.Registry
 	Txns    *txn.Service
+	// Guard admits clients. By default authentication is off.
+	Guard *auth.Guard
+	// CallPeer reaches the ServePeer of another broker.
+	CallPeer func(ctx context.Context, node string, request []byte) ([]byte, error)
 	// Version is announced to clients.
 	Version string
 	// KeepAlive is the time between pings. A connection that is silent for two
@@ -76,8 +85,10 @@ type Server struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	// running counts listeners, readers and workers.
-	running      sync.WaitGroup
-	spareWorkers *semaphore.Weighted
+	running sync.WaitGroup
+	// These two are shared between roles.
+	spareWorkers, requestBytes *auth.Quota
+	rights                     rightsWatch
 
 	// A generated producer name is namePrefix and a count.
 	namePrefix string
@@ -91,12 +102,17 @@ type Server struct {
 func NewServer(options Options) *Server {
 	options.KeepAlive = cmp.Or(options.KeepAlive, 30*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Guard = cmp.Or(options.Guard, auth.NewGuard(auth.GuardOptions{Catalog: options.Catalog}))
 	s := &Server{
 		options:      options,
 		namePrefix:   options.Catalog.Cluster() + "-" + rand.Text()[:16],
-		spareWorkers: semaphore.NewWeighted(spareWorkers),
+		spareWorkers: auth.NewQuota(spareWorkers),
+		requestBytes: auth.NewQuota(allRequestBytes),
+		rights:       rightsWatch{changed: make(chan struct{}, 1), conns: map[*conn]struct{}{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	context.AfterFunc(s.ctx, options.Catalog.WatchPolicies(s.rights.notify))
+	s.running.Go(func() { s.rights.run(s.ctx) })
 	return s
 }
 
@@ -104,13 +120,9 @@ func NewServer(options Options) *Server {
 // closes the listener. Several calls may run at once.
 func (s *Server) Serve(listener net.Listener) error {
 	defer listener.Close()
-	s.mu.Lock()
-	if s.ctx.Err() != nil {
-		s.mu.Unlock()
+	if !s.enter() {
 		return nil
 	}
-	s.running.Add(1)
-	s.mu.Unlock()
 	defer s.running.Done()
 	defer context.AfterFunc(s.ctx, func() { _ = listener.Close() })()
 
@@ -118,7 +130,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			s.running.Go(newConn(s, socket).serve)
+			s.accept(socket)
 		case s.ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -128,6 +140,26 @@ func (s *Server) Serve(listener net.Listener) error {
 			_ = sleep(s.ctx, acceptPause) // the next accept notices a closed server
 		}
 	}
+}
+
+// enter counts a goroutine as running, unless the server is closed.
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() == nil {
+		s.running.Add(1)
+	}
+	return s.ctx.Err() == nil
+}
+
+func (s *Server) accept(socket net.Conn) {
+	leave, err := s.options.Guard.Approach(socket.RemoteAddr())
+	if err != nil {
+		s.options.Logger.Debug("turned a Pulsar client away", "error", err)
+		_ = socket.Close() // Nothing was written.
+		return
+	}
+	s.running.Go(newConn(s, socket, leave).serve)
 }
 
 // Close closes the listeners and connections, and returns once their producers

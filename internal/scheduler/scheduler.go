@@ -47,7 +47,10 @@ func New(nodes *netmap.Map, c *catalog.Catalog, logger *slog.Logger) *Scheduler 
 }
 
 func locationOf(n *netmap.Node) topic.Location {
-	return topic.Location{Node: n.Name, Region: n.Region, ServiceURL: n.ServiceURL, AdminURL: n.AdminURL}
+	return topic.Location{
+		Node: n.Name, Region: n.Region,
+		ServiceURL: n.ServiceURL, ServiceURLTLS: n.ServiceURLTLS, AdminURL: n.AdminURL, AdminURLTLS: n.AdminURLTLS,
+	}
 }
 
 // Broker implements topic.Cluster.

@@ -8,7 +8,9 @@ import (
 
 // Location is how clients reach a broker.
 type Location struct {
-	Node, Region, ServiceURL, AdminURL string
+	Node, Region string
+	// A URL is empty if the broker has no such listener.
+	ServiceURL, ServiceURLTLS, AdminURL, AdminURLTLS string
 }
 
 // MovedError says that another broker serves the topic.

@@ -1,20 +1,21 @@
 // Package client calls a node's REST API, and defines the JSON that the API and
 // its callers share.
 //
-// It follows redirects to a topic's owner. If that owner has just gone, it asks
-// its own node again for a few seconds; nothing else is retried. A refusal is an
+// Any node answers for the whole cluster, so it follows no redirect, and its
+// credentials go to no other address. Nothing is retried. A refusal is an
 // *Error; a node that gave no answer is an *UnreachableError. Names are escaped,
 // so any text is safe as a name. A Client may be used from many goroutines.
 package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,23 +27,63 @@ const (
 	callTimeout = 40 * time.Second
 	// maxReply leaves room for a list of a million topics.
 	maxReply = 256 << 20
-	// chaseFor outlasts the takeover of a topic whose owner has gone.
-	chaseFor   = 5 * time.Second
-	chasePause = 50 * time.Millisecond
 )
+
+// Credentials say who a client is, and whom it trusts. Any part may be empty.
+type Credentials struct {
+	// Token returns the current token.
+	Token func() (string, error)
+	TLS   *tls.Config
+}
 
 // Client calls one node.
 type Client struct {
-	url  string
-	http *http.Client
+	url         string
+	http        *http.Client
+	credentials Credentials
 }
 
-// New returns a client of the node with this admin URL.
-func New(url string) *Client {
+// New returns a client of the node with this admin URL, without credentials.
+func New(url string) *Client { return newClient(url, http.DefaultTransport) }
+
+// NewWith is New with credentials.
+func NewWith(url string, credentials Credentials) *Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = credentials.TLS.Clone()
+	c := newClient(url, transport)
+	c.credentials = credentials
+	return c
+}
+
+// Through returns a client that reaches the node with a name by other means.
+func Through(node string, transport http.RoundTripper) *Client {
+	return newClient("node://"+strings.ReplaceAll(node, ":", "_"), transport)
+}
+
+func newClient(url string, transport http.RoundTripper) *Client {
 	return &Client{url: strings.TrimRight(url, "/"), http: &http.Client{
-		Timeout:       callTimeout,
+		Transport: transport, Timeout: callTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+}
+
+// Credentials returns those that the client was made with.
+func (c *Client) Credentials() Credentials { return c.credentials }
+
+// Prefer picks from a node's plain and TLS URL the kind that this client uses. It
+// never falls back from TLS, so the result may be empty.
+func (c *Client) Prefer(plain, secure string) string {
+	if strings.HasPrefix(c.url, "https:") {
+		return secure
+	}
+	return cmp.Or(plain, secure)
+}
+
+// At returns a client of another node, with the same credentials.
+func (c *Client) At(n Node) *Client {
+	other := *c
+	other.url = c.Prefer(n.AdminURL, n.AdminURLTLS)
+	return &other
 }
 
 // Error is a node's refusal.
@@ -50,11 +91,11 @@ type Error struct {
 	// Status is the HTTP status.
 	Status int    `json:"-"`
 	Reason string `json:"reason"`
-	// owner is the admin URL to which a redirect points.
-	owner string
+	// Detail takes the place of a Reason that is worded for Pulsar's clients.
+	Detail string `json:"detail,omitempty"`
 }
 
-func (e *Error) Error() string { return e.Reason }
+func (e *Error) Error() string { return cmp.Or(e.Detail, e.Reason) }
 
 // HasStatus says whether err is a refusal with this HTTP status.
 func HasStatus(err error, status int) bool {
@@ -83,49 +124,18 @@ func (c *Client) call(ctx context.Context, method, path string, request, reply a
 		}
 	}
 	node := c.url
-	var giveUp time.Time
-	for hop := 0; ; hop++ {
-		err := c.exchange(ctx, method, node, path, body, reply)
-		refusal, refused := errors.AsType[*Error](err)
-		switch {
-		case refused && refusal.owner != "":
-			node = refusal.owner
-		case node != c.url && hadNoEffect(method, err):
-			node = c.url
-		default:
-			return err
-		}
-		if hop == 0 {
-			giveUp = time.Now().Add(chaseFor)
-		} else if hop > 1 { // A move takes two redirects: to the old owner, and on to the new.
-			if time.Now().After(giveUp) {
-				return err
-			}
-			select {
-			case <-ctx.Done():
-				return err
-			case <-time.After(chasePause):
-			}
-		}
-	}
-}
-
-// hadNoEffect says whether a request failed in a way that makes it safe to repeat.
-func hadNoEffect(method string, err error) bool {
-	if _, away := errors.AsType[*UnreachableError](err); !away {
-		return HasStatus(err, http.StatusServiceUnavailable)
-	}
-	failure, ok := errors.AsType[*net.OpError](err)
-	return method == http.MethodGet || ok && failure.Op == "dial"
-}
-
-// exchange makes one request of one node.
-func (c *Client) exchange(ctx context.Context, method, node, path string, body []byte, reply any) error {
 	req, err := http.NewRequestWithContext(ctx, method, node+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	if c.credentials.Token != nil {
+		token, err := c.credentials.Token()
+		if err != nil {
+			return err
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return &UnreachableError{URL: node, Err: errors.Unwrap(err)}
@@ -139,9 +149,6 @@ func (c *Client) exchange(ctx context.Context, method, node, path string, body [
 		refusal := &Error{Status: resp.StatusCode}
 		if json.Unmarshal(answer, refusal) != nil || refusal.Reason == "" {
 			refusal.Reason = fmt.Sprintf("%s answered %q; is it a Longhaul admin URL?", node, resp.Status)
-		} else if to, err := resp.Location(); err == nil && resp.StatusCode == http.StatusTemporaryRedirect {
-			refusal.owner = to.Scheme + "://" + to.Host
-			refusal.Reason += ", which does not answer for it at " + refusal.owner
 		}
 		return refusal
 	}

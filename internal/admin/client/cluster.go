@@ -45,6 +45,9 @@ type Node struct {
 	ServiceURL  string `json:"service_url"`
 	AdminURL    string `json:"admin_url"`
 	PeerAddress string `json:"peer_address"`
+	// These two are empty without TLS, as the others are if their listeners are off.
+	ServiceURLTLS string `json:"service_url_tls,omitempty"`
+	AdminURLTLS   string `json:"admin_url_tls,omitempty"`
 	// RoundTripMillis is nil for a node that does not answer the one asked. Its
 	// Report is then the last that was heard.
 	RoundTripMillis *float64 `json:"round_trip_ms"`

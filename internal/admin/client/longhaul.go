@@ -20,6 +20,9 @@ type NodeInfo struct {
 	ServiceURL string    `json:"service_url"`
 	AdminURL   string    `json:"admin_url"`
 	Started    time.Time `json:"started"`
+	// These two are empty without TLS, as the others are if their listeners are off.
+	ServiceURLTLS string `json:"service_url_tls,omitempty"`
+	AdminURLTLS   string `json:"admin_url_tls,omitempty"`
 }
 
 // Status is a node's view of its cluster.
