@@ -80,7 +80,7 @@ func newConn(s *Server, socket net.Conn, leave func()) *conn {
 		consumers:   make(map[uint64]*consumer),
 		detachments: make(map[uint64]detachment),
 	}
-	c.ctx, c.close = context.WithCancelCause(s.ctx)
+	c.ctx, c.close = context.WithCancelCause(context.WithValue(s.ctx, connKey{}, c))
 	c.out.progress.L = &c.mu
 	return c
 }
@@ -249,6 +249,10 @@ func (c *conn) dispatch(command *pb.Command, size int) error {
 	}
 	return nil
 }
+
+// maxEntry leaves room in a frame for the MESSAGE command that will carry the
+// entry, which is longer than its SEND was.
+func (c *conn) maxEntry() int { return c.maxFrame() - 128 }
 
 // maxFrame is the largest frame in either direction.
 func (c *conn) maxFrame() int { return c.maxMessage + wire.FramePadding }

@@ -58,6 +58,7 @@ const acceptPause = 250 * time.Millisecond
 type Broker interface {
 	Lookup(ctx context.Context, name names.Topic, client shadow.Client) (topic.Location, error)
 	Open(ctx context.Context, name names.Topic, create bool) (shadow.Topic, error)
+	Reach(ctx context.Context, name names.Topic, create bool) (shadow.Topic, error)
 }
 
 // Options configures a Server.

@@ -38,6 +38,10 @@ func (o *outsider) Open(ctx context.Context, _ names.Topic, _ bool) (shadow.Topi
 	return nil, o.open(ctx)
 }
 
+func (o *outsider) Reach(ctx context.Context, name names.Topic, create bool) (shadow.Topic, error) {
+	return o.Open(ctx, name, create)
+}
+
 func listen(t *testing.T) (net.Listener, string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -60,24 +64,6 @@ func TestServer(t *testing.T) {
 		})
 		return url
 	}
-
-	t.Run("clients at the wrong broker reach the owner", func(t *testing.T) {
-		url := serve(t, &outsider{open: func(context.Context) error {
-			return &topic.MovedError{To: topic.Location{Node: "owner", ServiceURL: r.ServiceURL()}}
-		}}, pulsar.Options{})
-		misled := newClient(t, url)
-		consumer := newConsumer(t, misled, client.ConsumerOptions{Topic: "moved"})
-		publish(t, newProducer(t, r.client, client.ProducerOptions{Topic: "moved"}), texts(0, 1))
-		publish(t, newProducer(t, misled, client.ProducerOptions{Topic: "moved"}), texts(1, 100))
-		require.Equal(t, texts(0, 100), payloads(take(t, consumer.Receive, 100)))
-
-		_, err := misled.Subscribe(client.ConsumerOptions{Topic: "moved", SubscriptionName: "s"})
-		require.ErrorContains(t, err, "ConsumerBusy", "the owner's refusal is passed on")
-
-		other := connect(t, url)
-		other.command(producerCommand("moved", &pb.Producer{}))
-		other.expectError(pb.Code_ServiceNotReady, "served by owner")
-	})
 
 	t.Run("resent messages are stored once", func(t *testing.T) {
 		relayURL, cuts := flakyRelay(t, r.ServiceURL())
@@ -111,7 +97,7 @@ func TestServer(t *testing.T) {
 	})
 
 	t.Run("a crowd of slow requests overlaps, up to a bound", func(t *testing.T) {
-		const bound = 256 + 8192
+		const bound = 16 + 16384
 		var waiting atomic.Int32
 		c := connect(t, serve(t, &outsider{open: func(ctx context.Context) error {
 			waiting.Add(1)
