@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
@@ -44,19 +45,15 @@ func (c *conn) ack(frame *wire.Frame) error {
 	if ack.Cumulative && len(ack.IDs) != 1 {
 		return fmt.Errorf("%w: a cumulative ACK with %d message ids", errProtocol, len(ack.IDs))
 	}
-	if ack.InTxn && !ack.HasRequest {
-		return errTransactions
-	}
-	k, err := c.liveConsumer(ack.Consumer), errNoConsumer
-	if k != nil {
-		err = k.ack(ack)
-	}
-	switch {
-	case !ack.HasRequest:
-	case err != nil:
-		c.reply(ackResponse(ack.Consumer, ack.Request, err))
-	default:
-		k.confirmAck(ack.Request)
+	answer := ackAnswer{conn: c, consumer: ack.Consumer, request: ack.Request, wanted: ack.HasRequest}
+	if k := c.liveConsumer(ack.Consumer); k == nil {
+		answer.send(errNoConsumer)
+	} else if ack.InTxn {
+		k.ackInTxn(ack, answer)
+	} else if err := k.ack(ack); err != nil {
+		answer.send(err)
+	} else if ack.HasRequest {
+		answer.after(k.handle.Sync)
 	}
 	if len(frame.Body) > maxKeptAck {
 		c.acks = ackState{}
@@ -64,21 +61,25 @@ func (c *conn) ack(frame *wire.Frame) error {
 	return nil
 }
 
-// ack applies the ids that belong to the consumer's topic, and reports any other.
-func (k *consumer) ack(ack *wire.Ack) (err error) {
-	if ack.InTxn {
-		return errTransactions
-	}
+// positions returns the ids that belong to the consumer's topic, in scratch
+// space, and reports any other.
+func (k *consumer) positions(ack *wire.Ack) (_ []subscription.Position, err error) {
 	positions := k.conn.acks.positions[:0]
 	for i := range ack.IDs {
 		id := &ack.IDs[i]
 		if offset, ok := offsetOf(k.topic, id.Ledger, id.Entry); ok && (id.Entry >= 0 || ack.Cumulative) {
-			positions = append(positions, subscription.Position{Offset: offset, Unacked: id.AckSet})
+			positions = append(positions, subscription.Position{Offset: offset, Unacked: id.AckSet, BatchSize: max(id.BatchSize, 0)})
 		} else if id.Entry >= 0 && err == nil { // entry -1 is a cumulative ack of nothing
 			err = foreignID(k.topic, id.Ledger, id.Entry)
 		}
 	}
 	k.conn.acks.positions = positions
+	return positions, err
+}
+
+// ack applies as much of an ack as it can.
+func (k *consumer) ack(ack *wire.Ack) error {
+	positions, err := k.positions(ack)
 	if len(positions) == 0 {
 		return err
 	}
@@ -95,26 +96,54 @@ func (k *consumer) ack(ack *wire.Ack) (err error) {
 	return err
 }
 
-// confirmAck answers a request once the acks before it are durable.
-func (k *consumer) confirmAck(request uint64) {
-	c := k.conn
-	if c.ackReceipts.Add(1) > maxAckReceipts {
-		c.ackReceipts.Add(-1)
-		c.reply(ackResponse(k.id, request, fmt.Errorf("%w: %d acks are waiting for their receipt", errTooManyRequests, maxAckReceipts)))
+// ackInTxn applies all of an ack or none.
+func (k *consumer) ackInTxn(ack *wire.Ack, answer ackAnswer) {
+	answer.txn = new(ack.Txn)
+	positions, err := k.positions(ack)
+	if err == nil && ack.Txn == (entry.Txn{}) {
+		err = fmt.Errorf("%w: there is no transaction %v", errNotAllowed, ack.Txn)
+	}
+	if err != nil {
+		answer.send(err)
 		return
 	}
-	k.handle.Sync(func(err error) {
-		c.ackReceipts.Add(-1)
-		c.reply(ackResponse(k.id, request, err))
+	answer.after(func(done func(error)) { k.handle.AckInTxn(ack.Txn, positions, ack.Cumulative, done) })
+}
+
+// ackAnswer is the ACK_RESPONSE that an ack may want.
+type ackAnswer struct {
+	conn              *conn
+	consumer, request uint64
+	wanted            bool
+	txn               *entry.Txn
+}
+
+// after starts something, and answers with its outcome.
+func (a ackAnswer) after(start func(done func(error))) {
+	waiting := &a.conn.ackReceipts
+	if waiting.Add(1) > maxAckReceipts {
+		waiting.Add(-1)
+		a.send(fmt.Errorf("%w: %d acks are waiting for their receipt", errTooManyRequests, maxAckReceipts))
+		return
+	}
+	start(func(err error) {
+		waiting.Add(-1)
+		a.send(err)
 	})
 }
 
-func ackResponse(consumer, request uint64, err error) *pb.Command {
-	response := &pb.AckResponse{ConsumerId: &consumer, RequestId: &request}
+func (a ackAnswer) send(err error) {
+	if !a.wanted {
+		return
+	}
+	response := &pb.AckResponse{ConsumerId: new(a.consumer), RequestId: new(a.request)}
+	if a.txn != nil {
+		response.TxnHigh, response.TxnLow = &a.txn.Coordinator, &a.txn.Sequence
+	}
 	if err != nil {
 		response.Code, response.Message = explain(err)
 	}
-	return &pb.Command{Type: pb.Command_ACK_RESPONSE.Enum(), AckResponse: response}
+	a.conn.reply(&pb.Command{Type: pb.Command_ACK_RESPONSE.Enum(), AckResponse: response})
 }
 
 func (c *conn) redeliver(r *pb.Redeliver) {

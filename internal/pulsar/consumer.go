@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -168,6 +169,9 @@ func (k *consumer) options(ctx context.Context, r *pb.Subscribe) (o subscription
 		Address:         k.conn.socket.RemoteAddr().String(),
 		ClientVersion:   k.conn.clientVersion,
 		Properties:      propertyMap(r.Properties),
+
+		SubscriptionProperties: propertyMap(r.SubscriptionProperties),
+		Replicated:             r.GetReplicated() && r.GetDurable(), // a reader has no state to replicate
 	}
 	if o.Sticky || o.Type == subscription.Exclusive {
 		for _, hashes := range r.KeySharing.GetRanges() {
@@ -248,6 +252,14 @@ func (k *consumer) Active(active bool) {
 	}})
 }
 
+// Drained implements subscription.Drainer. Only the Java client knows the command:
+// the others hang up on it, whatever protocol version they announce.
+func (k *consumer) Drained() {
+	if strings.HasPrefix(k.conn.clientVersion, "Pulsar-Java") {
+		k.conn.reply(&pb.Command{Type: pb.Command_REACHED_END_OF_TOPIC.Enum(), EndOfTopic: &pb.EndOfTopic{ConsumerId: &k.id}})
+	}
+}
+
 // Detached implements subscription.Sink. The client subscribes again.
 func (k *consumer) Detached(reason error) {
 	k.conn.mu.Lock()
@@ -276,19 +288,15 @@ var consumerCodes = []errorCode{
 	{subscription.ErrConsumerBusy, pb.Code_ConsumerBusy},
 	{subscription.ErrNotFound, pb.Code_SubscriptionNotFound},
 	{subscription.ErrHashRanges, pb.Code_ConsumerAssignError},
+	{subscription.ErrTxnEnded, pb.Code_InvalidTxnStatus},
 	{subscription.ErrInvalid, pb.Code_NotAllowedError},
 	{subscription.ErrConsumerClosed, pb.Code_ConsumerNotFound},
 	{subscription.ErrTxnConflict, pb.Code_TransactionConflict},
 }
 
 func checkConsumerFeatures(r *pb.Subscribe) error {
-	switch {
-	case r.GetReadCompacted():
+	if r.GetReadCompacted() {
 		return unsupported("reading a compacted topic is")
-	case r.GetReplicated():
-		return unsupported("replicated subscriptions are")
-	case len(r.SubscriptionProperties) > 0:
-		return unsupported("subscription properties are")
 	}
 	return nil
 }

@@ -94,6 +94,8 @@ func (c *conn) consumerStats(r *pb.ConsumerStats, size int) {
 		seconds := max(time.Since(own.Since).Seconds(), 1)
 		response.MessageRate = new(float64(own.MessagesOut) / seconds)
 		response.ByteRate = new(float64(own.BytesOut) / seconds)
+		response.RedeliveryRate = new(float64(own.Redelivered) / seconds)
+		response.AckRate = new(float64(own.Acked) / seconds)
 		response.ConsumerName, response.Address, response.Blocked = &own.Name, &own.Address, &own.Blocked
 		response.Permits = new(uint64(max(own.Permits, 0)))
 		response.Unacked = new(uint64(own.Unacked))

@@ -25,8 +25,10 @@ const (
 
 	kindDeliver // each: position, redeliveries, epoch
 	kindActive  // 0 or 1
+	kindDrained
 
 	askSync        = "sync"
+	askAckInTxn    = "ack-in-txn"
 	askSeek        = "seek"
 	askUnsubscribe = "unsubscribe"
 	askLast        = "last"
@@ -50,6 +52,7 @@ type Consumer interface {
 	Resume()
 	Ack([]subscription.Position)
 	AckCumulative(subscription.Position)
+	AckInTxn(txn entry.Txn, acks []subscription.Position, cumulative bool, done func(error))
 	Sync(done func(error))
 	Redeliver(offsets []uint64)
 	RedeliverAll(epoch uint64)
@@ -64,22 +67,6 @@ type Consumer interface {
 // region does not have them yet. They start later if the entry is no longer
 // retained, and there are none if it is not known to be confirmed.
 type Reader func(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error)
-
-func appendPosition(b []byte, offset uint64, unacked []int64) []byte {
-	b = varint.Append(b, offset, uint64(len(unacked)))
-	for _, word := range unacked {
-		b = varint.Append(b, uint64(word))
-	}
-	return b
-}
-
-func readPosition(d *varint.Decoder) subscription.Position {
-	p := subscription.Position{Offset: d.Number()}
-	for range d.Count() {
-		p.Unacked = append(p.Unacked, int64(d.Number()))
-	}
-	return p
-}
 
 // nearConsumer is a relayed consumer at its client's broker.
 type nearConsumer struct {
@@ -134,9 +121,13 @@ func (c *nearConsumer) receive(kind Kind, d *varint.Decoder) error {
 		c.withSink(func(sink subscription.Sink) { sink.Active(active) })
 		return nil
 	}
+	if kind == kindDrained {
+		c.withSink(subscription.TellDrained)
+		return nil
+	}
 	var deliveries []subscription.Delivery
 	for len(d.Rest) > 0 {
-		p := readPosition(d)
+		p := subscription.ReadPosition(d)
 		deliveries = append(deliveries, subscription.Delivery{
 			Entry: entry.Entry{Offset: p.Offset}, Unacked: p.Unacked, Redeliveries: uint32(d.Number()), Epoch: d.Number(),
 		})
@@ -250,13 +241,17 @@ func (c *nearConsumer) send(message []byte) {
 func (c *nearConsumer) Ack(acks []subscription.Position) {
 	message := Start(kindAck, 6*len(acks))
 	for _, p := range acks {
-		message = appendPosition(message, p.Offset, p.Unacked)
+		message = p.Append(message)
 	}
 	c.send(message)
 }
 
 func (c *nearConsumer) AckCumulative(p subscription.Position) {
-	c.send(appendPosition(Start(kindAckCumulative, 11), p.Offset, p.Unacked))
+	c.send(p.Append(Start(kindAckCumulative, 11)))
+}
+
+func (c *nearConsumer) AckInTxn(txn entry.Txn, acks []subscription.Position, cumulative bool, done func(error)) {
+	c.line.AskThen(askAckInTxn, subscription.TxnAck{Txn: txn, Acks: acks, Cumulative: cumulative}, func(_ []byte, err error) { done(err) })
 }
 
 func (c *nearConsumer) Redeliver(offsets []uint64) {

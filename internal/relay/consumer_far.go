@@ -47,7 +47,7 @@ func (c *farConsumer) Deliver(deliveries []subscription.Delivery) {
 	message := Start(kindDeliver, 8*len(deliveries))
 	for i := range deliveries {
 		d := &deliveries[i]
-		message = varint.Append(appendPosition(message, d.Offset, d.Unacked), uint64(d.Redeliveries), d.Epoch)
+		message = varint.Append(subscription.Position{Offset: d.Offset, Unacked: d.Unacked}.Append(message), uint64(d.Redeliveries), d.Epoch)
 	}
 	c.line.SendThen(message, func() {
 		if c.paused.Swap(false) {
@@ -65,12 +65,15 @@ func (c *farConsumer) Active(active bool) {
 	c.line.Send(message)
 }
 
+// Drained implements subscription.Drainer.
+func (c *farConsumer) Drained() { c.line.Send(Start(kindDrained, 0)) }
+
 func (c *farConsumer) receive(kind Kind, d *varint.Decoder) error {
 	var positions []subscription.Position
 	var numbers []uint64
 	for len(d.Rest) > 0 {
 		if kind == kindAck || kind == kindAckCumulative {
-			positions = append(positions, readPosition(d))
+			positions = append(positions, subscription.ReadPosition(d))
 		} else {
 			numbers = append(numbers, d.Number())
 		}
@@ -99,6 +102,12 @@ func (c *farConsumer) answer(ctx context.Context, operation string, question []b
 	switch operation {
 	case askSync:
 		return nil, Await(ctx, c.consumer.Sync)
+	case askAckInTxn:
+		var a subscription.TxnAck
+		if err := json.Unmarshal(question, &a); err != nil {
+			return nil, err
+		}
+		return nil, Await(ctx, func(done func(error)) { c.consumer.AckInTxn(a.Txn, a.Acks, a.Cumulative, done) })
 	case askSeek:
 		var to subscription.Position
 		if err := json.Unmarshal(question, &to); err != nil {

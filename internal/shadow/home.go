@@ -1,7 +1,6 @@
 package shadow
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -15,6 +14,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
+	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
 const (
@@ -62,6 +62,7 @@ type home struct {
 
 type unasked struct {
 	operation string
+	question  any
 	done      func(error)
 }
 
@@ -81,7 +82,7 @@ func (h *home) borrow(ctx context.Context, o subscription.Options) error {
 	var set *subscription.Set
 	if err == nil {
 		h.follow().Reach(granted.End)
-		if set, err = subscription.Borrow(h, h.router.options.Logger, granted.Cursor); err != nil {
+		if set, err = h.readers.Borrow(h, granted.Cursor); err != nil {
 			line.Close()
 		}
 	}
@@ -110,11 +111,18 @@ func (h *home) use(line *relay.Line) {
 	unsynced := h.unsynced
 	h.line, h.unsynced, h.lastReport = line, nil, time.Time{}
 	h.mu.Unlock()
-	line.Handle(relay.Handler{Ended: h.lost})
+	line.Handle(relay.Handler{Message: h.learn, Ended: h.lost})
 	h.Changed()
 	for _, u := range unsynced {
-		h.confirm(u.operation, u.done)
+		h.confirm(u.operation, u.question, u.done)
 	}
+}
+
+func (h *home) learn(kind relay.Kind, d *varint.Decoder) error {
+	if kind != kindChanges {
+		return varint.ErrMalformed
+	}
+	return h.set.Load().Learn(d.Rest)
 }
 
 // lost handles the end of the loan.
@@ -154,7 +162,7 @@ func (h *home) resume() {
 		h.vanish(topic.ErrClosed)
 		return
 	}
-	if !bytes.Equal(granted.Cursor, held) {
+	if !subscription.SameCursor(granted.Cursor, held) {
 		// The owner took the acks that were still valid. Later ones may not be.
 		line.Close()
 		h.vanish(topic.ErrClosed)
@@ -202,36 +210,45 @@ func (h *home) send() {
 }
 
 // Sync implements subscription.Host. It waits out a change of owner.
-func (h *home) Sync(done func(error)) { h.confirm(askSync, done) }
+func (h *home) Sync(done func(error)) { h.confirm(askSync, nil, done) }
 
-// vouch shows that the loan stands, and that its lender still owns the topic. A
-// home that has gone gives topic.ErrClosed, whatever ended it.
-func (h *home) vouch(done func(error)) {
-	h.confirm(askVouch, func(err error) {
-		if err != nil {
+// vouch shows that the loan stands, that its lender still owns the topic, and that
+// the topic has room for a consumer that has just attached. A home that has gone
+// gives topic.ErrClosed, whatever ended it.
+func (h *home) vouch(replicated bool, done func(error)) {
+	h.mu.Lock()
+	h.lastReport = time.Time{}
+	h.mu.Unlock()
+	h.confirm(askVouch, replicated, func(err error) {
+		if err != nil && !errors.Is(err, subscription.ErrConsumerBusy) {
 			err = topic.ErrClosed
 		}
 		done(err)
 	})
 }
 
-// confirm sends the acks so far, and puts a question that waits for the log.
-func (h *home) confirm(operation string, done func(error)) {
+// confirm sends the acks so far, and puts a question that waits for the log. It
+// asks again if the answer is lost.
+func (h *home) confirm(operation string, question any, done func(error)) {
 	h.mu.Lock()
 	line, gone := h.line, h.life.Err() != nil
 	if h.send(); line == nil && !gone {
-		h.unsynced = append(h.unsynced, unasked{operation, done})
+		h.unsynced = append(h.unsynced, unasked{operation, question, done})
 	}
 	h.mu.Unlock()
 	if gone {
 		done(topic.ErrClosed)
 	} else if line != nil {
-		line.AskThen(operation, nil, func(_ []byte, err error) {
-			if errors.Is(err, topic.ErrClosed) {
-				time.AfterFunc(retryPause, func() { h.confirm(operation, done) })
-			} else {
+		line.AskThen(operation, question, func(_ []byte, err error) {
+			if !errors.Is(err, topic.ErrClosed) {
 				done(err)
+				return
 			}
+			if a, ok := question.(subscription.TxnAck); ok {
+				a.Repeated = true
+				question = a
+			}
+			time.AfterFunc(retryPause, func() { h.confirm(operation, question, done) })
 		})
 	}
 }
@@ -250,7 +267,7 @@ func (h *home) attach(ctx context.Context, o subscription.Options, sink subscrip
 	h.mu.Unlock()
 	c, err := attached{}, topic.ErrClosed
 	if !ending {
-		c, err = attachVouched(ctx, h.set.Load(), h.vouch, o, sink)
+		c, err = attachVouched(ctx, h.set.Load(), func(done func(error)) { h.vouch(o.Replicated, done) }, o, sink)
 	}
 	h.mu.Lock()
 	h.attaching--

@@ -3,8 +3,10 @@ package shadow
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
@@ -26,6 +28,19 @@ func (c *homeConsumer) Close() {
 	}
 	c.reader.Close()
 	c.home.returnIfUnused()
+}
+
+func (c *homeConsumer) AckInTxn(txn entry.Txn, acks []subscription.Position, cumulative bool, done func(error)) {
+	// The question may outlive the caller's slices.
+	a := subscription.TxnAck{Txn: txn, Acks: slices.Clone(acks), Cumulative: cumulative}
+	for i := range a.Acks {
+		a.Acks[i].Unacked = slices.Clone(acks[i].Unacked)
+	}
+	if err := c.CheckTxnAck(a); err != nil {
+		done(err)
+		return
+	}
+	c.home.confirm(askAckInTxn, a, done)
 }
 
 func (c *homeConsumer) Seek(ctx context.Context, to subscription.Position) error {

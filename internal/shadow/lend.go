@@ -15,18 +15,23 @@ import (
 const (
 	// borrowService is a line from a home to the owner. It carries kindAcks, as
 	// package subscription writes them, and kindReport, the home's stats as JSON.
+	// kindChanges goes the other way, with what the owner has decided.
 	borrowService = "borrow/1"
 	kindAcks      = relay.FirstKind
 	kindReport    = relay.FirstKind + 1
+	kindChanges   = relay.FirstKind + 2
 	// askSync is answered once the acks so far are durable, and askVouch once the
-	// owner has also shown that it still is one. askReturn ends the loan,
-	// and may name the region that is to have the subscription next. askSeek and
+	// owner has also admitted a new consumer and shown that it still is the owner.
+	// It says whether that consumer wants the subscription replicated. askReturn ends
+	// the loan, and may name the region that is to have the subscription next. askSeek and
 	// askDelete end it too: asked here, they act at most once, and only for the home.
 	askSync   = "sync"
 	askVouch  = "vouch"
 	askReturn = "return"
 	askSeek   = "seek"
 	askDelete = "delete"
+	// askAckInTxn carries a subscription.TxnAck, and is answered once that is durable.
+	askAckInTxn = "ack-in-txn"
 )
 
 type borrowHello struct {
@@ -44,6 +49,15 @@ type grant struct {
 	End uint64 `json:"end"`
 }
 
+// borrower is a home as the owner sees it.
+type borrower struct{ line *relay.Line }
+
+func (b borrower) Recalled(reason error) { b.line.Farewell(reason) }
+
+func (b borrower) Tell(changes []byte) {
+	b.line.Send(append(relay.Start(kindChanges, len(changes)), changes...))
+}
+
 // lend makes the broker at the other end of a line a subscription's home.
 func (r *Router) lend(ctx context.Context, line *relay.Line, hello borrowHello) (any, relay.Handler, error) {
 	key := subscriptionKey{hello.Log, hello.Options.Subscription}
@@ -54,7 +68,7 @@ func (r *Router) lend(ctx context.Context, line *relay.Line, hello borrowHello) 
 	if err != nil {
 		return nil, relay.Handler{}, err
 	}
-	loan, cursor, err := t.Subscriptions().Lend(ctx, hello.Options, line.Peer.Name, hello.Held, line.Farewell)
+	loan, cursor, err := t.Subscriptions().Lend(ctx, hello.Options, line.Peer.Name, hello.Held, borrower{line})
 	if elsewhere, ok := errors.AsType[*subscription.ElsewhereError](err); ok {
 		return grant{Home: cmp.Or(elsewhere.Home, r.self)}, relay.Handler{}, nil
 	} else if err != nil {
@@ -79,7 +93,16 @@ func (r *Router) lend(ctx context.Context, line *relay.Line, hello borrowHello) 
 			switch operation {
 			case askSync:
 				return nil, relay.Await(ctx, loan.Sync)
+			case askAckInTxn:
+				var a subscription.TxnAck
+				if err := json.Unmarshal(question, &a); err != nil {
+					return nil, err
+				}
+				return nil, relay.Await(ctx, func(done func(error)) { loan.AckInTxn(a, done) })
 			case askVouch:
+				if err := loan.Admit(string(question) == "true"); err != nil {
+					return nil, err
+				}
 				if err := relay.Await(ctx, t.Vouch); err != nil {
 					return nil, err
 				}

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // Host is the topic that a Set dispatches from and saves its state in.
-// Only Bounds and Policy are ever called with a lock of this package held.
+// Only Bounds, Policy and Terminated are ever called with a lock of this package held.
 type Host interface {
 	// Bounds returns the readable offsets, [start, end). It takes no lock.
 	Bounds() (start, end uint64)
@@ -43,6 +44,17 @@ type Sink interface {
 	Detached(reason error)
 }
 
+// Drainer is a Sink that wants to know when its subscription has acked all of a
+// terminated topic. It is told once.
+type Drainer interface{ Drained() }
+
+// TellDrained calls a sink's Drained, if it has one.
+func TellDrained(sink Sink) {
+	if d, ok := sink.(Drainer); ok {
+		d.Drained()
+	}
+}
+
 // Delivery is one entry on its way to a consumer.
 type Delivery struct {
 	entry.Entry
@@ -61,6 +73,9 @@ type Position struct {
 	// Unacked is Pulsar's ack_set: empty for the whole entry, else a bit set
 	// for each message that stays unacked. It is copied.
 	Unacked []int64
+	// BatchSize is the batch's number of messages, or 0 if that is unknown. Two
+	// transactions can share a batch only if they give it.
+	BatchSize int32
 }
 
 // Type says how a subscription spreads entries over its consumers.
@@ -103,6 +118,10 @@ type Options struct {
 	Start uint64
 	// MustExist refuses to create the subscription.
 	MustExist bool
+	// SubscriptionProperties are given to the subscription, if it is new.
+	SubscriptionProperties map[string]string
+	// Replicated marks the subscription for linked clusters to follow.
+	Replicated bool
 
 	// Name is the consumer's name.
 	Name string
@@ -152,13 +171,27 @@ type Stats struct {
 	Backlog, Delayed uint64
 	// AckedBeyondFloor counts acked entries above Floor.
 	AckedBeyondFloor uint64
+	// AckHoles counts the runs that they form, up to 10,000.
+	AckHoles int
+	// PendingAcks counts entries that open transactions have acked one by one.
+	PendingAcks int
 	// Unacked counts messages held by Shared and KeyShared consumers.
 	Unacked int64
 	// Blocked says that new entries are held back by the subscription's limit
-	// on unacked messages, on entries passed over, or on delayed entries.
+	// on unacked messages, or on entries passed over.
 	Blocked bool
-	// The counters run from when the topic was loaded.
-	MessagesOut, BytesOut, Redelivered uint64
+	// The counters run from when the topic was loaded, or the subscription lent.
+	// Acked counts entries and parts of batches, and Expired entries.
+	MessagesOut, BytesOut, Redelivered, Acked, Expired uint64
+	// These times are zero until the first such event.
+	LastConsumed, LastAcked, LastExpired time.Time
+	// LastActive is when it last had a consumer, or else was created. It is saved.
+	LastActive time.Time
+	// Properties is shared and must not be changed.
+	Properties map[string]string
+	Replicated bool
+	// Sticky and AllowOutOfOrder are the mode of KeyShared consumers.
+	Sticky, AllowOutOfOrder bool
 	// ActiveConsumer names the Exclusive or Failover consumer being served.
 	ActiveConsumer string
 	// Home names the broker that the subscription is lent to, if any.
@@ -175,6 +208,10 @@ type ConsumerStats struct {
 	Permits, Unacked             int64
 	Blocked                      bool
 	MessagesOut, BytesOut        uint64
+	Redelivered, Acked           uint64
+	LastConsumed, LastAcked      time.Time
+	// Ranges are the hashes of a KeyShared consumer.
+	Ranges []HashRange
 }
 
 // Errors of this package. They arrive wrapped: test them with errors.Is.

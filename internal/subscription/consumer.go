@@ -16,7 +16,8 @@ type Consumer struct {
 	// untold is the reason of a detachment that came before Start.
 	untold error
 	// toldActive is the Failover consumer that was active at the last notice.
-	toldActive *member
+	toldActive  *member
+	toldDrained bool
 }
 
 // Start allows calls of the Sink. Call it once the client has been answered.
@@ -80,13 +81,14 @@ func (c *Consumer) Resume() {
 // Ack acks entries, or parts of batches, whichever consumer they went to. Acks
 // of entries that do not exist yet are ignored.
 func (c *Consumer) Ack(acks []Position) {
-	c.update(func(d *dispatcher) (unblocked bool) {
+	c.update(func(*dispatcher) (unblocked bool) {
 		end := c.sub.bounds()
 		for _, p := range acks {
-			if p.Offset < end && d.ack(p) {
+			if p.Offset < end && c.sub.ack(p) {
 				unblocked = true
 			}
 		}
+		c.acked(uint64(len(acks)))
 		return unblocked
 	})
 }
@@ -98,9 +100,21 @@ func (c *Consumer) AckCumulative(p Position) {
 		if !d.kind.ordered() || p.Offset >= c.sub.bounds() {
 			return false
 		}
+		before := d.acks.Floor()
 		d.acks.AckBelow(p.Offset)
-		return d.ack(p)
+		c.sub.ack(p)
+		c.acked(d.acks.Floor() - before)
+		// Dispatch may have been waiting behind a transaction's cumulative ack.
+		return d.pending.fence > 0
 	})
+}
+
+// acked follows so many acks.
+func (c *Consumer) acked(n uint64) {
+	own, all, now := &c.member.totals, &c.sub.totals, time.Now()
+	own.acked, own.lastAcked = own.acked+n, now
+	all.acked, all.lastAcked = all.acked+n, now
+	c.sub.tellDrained()
 }
 
 // Sync calls done, which must not block, once the acks so far are durable.
@@ -177,6 +191,9 @@ func (c *Consumer) Stats() Stats {
 // The Sink is not called afterwards.
 func (c *Consumer) Close() {
 	sub, set := c.sub, c.sub.set
+	if sub.durable {
+		defer set.host.Changed()
+	}
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	sub.mu.Lock()

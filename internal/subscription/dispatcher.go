@@ -2,11 +2,13 @@ package subscription
 
 import (
 	"fmt"
-	"math/bits"
+	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
 )
 
@@ -30,8 +32,6 @@ type member struct {
 	sink    Sink
 	started bool
 	left    bool
-	// namesake tells consumers of the same name apart on the hash ring.
-	namesake uint32
 
 	permits int64
 	unacked int64
@@ -43,14 +43,16 @@ type member struct {
 	// out holds the deliveries of the current pass.
 	out *[]Delivery
 
-	messagesOut, bytesOut uint64
+	totals totals
 }
 
-// read is a request for entries: for a queue, or else for the read-ahead.
+// read is a request for entries: for a queue, for a scan of delayed entries, or
+// else for the read-ahead.
 type read struct {
 	from  uint64
 	bytes int
 	queue *queue
+	scan  bool
 }
 
 // need is what a dispatcher lacks at the end of a pass.
@@ -68,12 +70,17 @@ type strategy interface {
 	leaving(*member)
 	// assign makes all deliveries that are possible without a read.
 	assign(now int64, end uint64) need
-	// refilled offers the result of a read for a queue.
-	refilled(*queue, []entry.Entry)
+	// refilled offers the result of a read for a queue or a scan.
+	refilled(read, []entry.Entry)
 	// acked reports that an entry needs no more delivery, and returns whether
 	// that may let others be delivered.
 	acked(offset uint64) bool
-	// trimmed reports that the entries before start are gone.
+	// thinned reports that a part of an entry is acked, or some or all of it is in
+	// a transaction, and returns the same.
+	thinned(offset uint64) bool
+	// released reports the end of a transaction that had acked an entry.
+	released(offset uint64, aborted bool)
+	// trimmed reports that the entries before start are gone or acked.
 	trimmed(start uint64)
 	// redeliver takes back the given entries, or all if there are none.
 	redeliver(m *member, offsets []uint64)
@@ -112,10 +119,13 @@ func (m mode) String() string {
 type dispatcher struct {
 	strategy
 	mode
+	*cursor
 	limits *limits
-	acks   *ackset.Set
-	totals *totals
 	hasher hasher
+
+	// rules is the policy at the last pass, and these are its limits.
+	rules                                *policy.Effective
+	consumerUnacked, subscriptionUnacked int64
 
 	members []*member // in order of arrival
 	served  []*member // those with deliveries in the current pass
@@ -129,11 +139,25 @@ type dispatcher struct {
 	entryBytes, messageBytes int
 }
 
-// totals are a subscription's counters.
-type totals struct{ messagesOut, bytesOut, redelivered uint64 }
+// cursor is the part of a subscription that outlives its dispatchers.
+type cursor struct {
+	durable   bool
+	acks      ackset.Set
+	pending   pending
+	postponed postponed
+	totals    totals
+	pacer     pacer
+}
 
-func newDispatcher(m mode, l *limits, acks *ackset.Set, t *totals) *dispatcher {
-	d := &dispatcher{mode: m, limits: l, acks: acks, totals: t, entryBytes: 1024, messageBytes: 1024}
+// totals are the counters of a subscription or a consumer.
+type totals struct {
+	messagesOut, bytesOut, redelivered, acked uint64
+	lastConsumed, lastAcked                   time.Time
+}
+
+func newDispatcher(m mode, l *limits, c *cursor, rules *policy.Effective) *dispatcher {
+	d := &dispatcher{mode: m, limits: l, cursor: c, entryBytes: 1024, messageBytes: 1024}
+	d.obey(rules)
 	if m.kind.ordered() {
 		d.strategy = &ordered{d: d}
 	} else {
@@ -163,15 +187,6 @@ func (d *dispatcher) admit(o *Options) error {
 }
 
 func (d *dispatcher) join(m *member, now int64) {
-	taken := make(map[uint32]bool)
-	for _, other := range d.members {
-		if other.Name == m.Name {
-			taken[other.namesake] = true
-		}
-	}
-	for taken[m.namesake] {
-		m.namesake++
-	}
 	d.members = append(d.members, m)
 	d.regroup(now)
 }
@@ -187,14 +202,29 @@ func (d *dispatcher) leave(m *member, now int64) {
 }
 
 // step runs one pass. Its deliveries are left with the members in d.served.
-func (d *dispatcher) step(now int64, end uint64) need {
+func (d *dispatcher) step(rules *policy.Effective, now time.Time, end uint64) need {
 	d.pass++
-	return d.assign(now, end)
+	d.obey(rules)
+	d.pacer.begin(rules, now)
+	return d.assign(now.UnixMilli(), end)
 }
 
-// ready reports whether a consumer has permits and room for another entry.
+func (d *dispatcher) obey(rules *policy.Effective) {
+	d.consumerUnacked, d.subscriptionUnacked = orNoLimit(rules.MaxUnackedPerConsumer), orNoLimit(rules.MaxUnackedPerSubscription)
+	d.rules = rules
+}
+
+func orNoLimit(limit int64) int64 {
+	if limit <= 0 {
+		return math.MaxInt64
+	}
+	return limit
+}
+
+// ready reports whether a consumer has permits and room for another entry, and the
+// dispatch rates allow one.
 func (d *dispatcher) ready(m *member) bool {
-	if m.permits <= 0 || !m.started {
+	if m.permits <= 0 || !m.started || d.pacer.until != 0 {
 		return false
 	}
 	if m.roomPass != d.pass {
@@ -240,11 +270,11 @@ func (d *dispatcher) load(r read, entries *[]entry.Entry) {
 		messages += int(e.Messages)
 	}
 	d.entryBytes, d.messageBytes = size/len(*entries)+1, size/max(messages, 1)+1
-	if r.queue == nil {
+	if r.queue == nil && !r.scan {
 		d.setAhead(entries)
 		return
 	}
-	d.refilled(r.queue, *entries)
+	d.refilled(r, *entries)
 	recycle(&entryBuffers, entries)
 }
 
@@ -255,16 +285,22 @@ func (d *dispatcher) setAhead(entries *[]entry.Entry) {
 
 // deliver gives an entry to a consumer and returns how many messages that was.
 // It is none if the only unacked bits of a batch lie beyond its size: then the
-// entry is acked instead.
+// entry is acked instead. It is also none if open transactions have acked it.
 func (d *dispatcher) deliver(m *member, e *entry.Entry, redeliveries uint32) int64 {
 	messages, unacked := int64(e.Messages), d.acks.Unacked(e.Offset)
 	if unacked != nil {
 		d.acks.AckPart(e.Offset, wholeBatch(e.Messages, len(unacked)))
-		messages, unacked = 0, d.acks.Unacked(e.Offset)
-		for _, word := range unacked {
-			messages += int64(bits.OnesCount64(uint64(word)))
+		if unacked = d.acks.Unacked(e.Offset); unacked == nil {
+			return 0
 		}
-		if messages == 0 {
+	}
+	if d.pending.txns != nil {
+		if unacked = d.pending.free(e.Offset, unacked); unacked != nil {
+			unacked = intersect(unacked, wholeBatch(e.Messages, len(unacked)))
+		}
+	}
+	if unacked != nil {
+		if messages = countBits(unacked); messages == 0 {
 			return 0
 		}
 	}
@@ -275,10 +311,13 @@ func (d *dispatcher) deliver(m *member, e *entry.Entry, redeliveries uint32) int
 	*m.out = append(*m.out, Delivery{Entry: *e, Unacked: unacked, Redeliveries: redeliveries, Epoch: m.Epoch})
 	m.permits -= messages
 	m.room -= len(e.Data)
-	m.messagesOut += uint64(messages)
-	m.bytesOut += uint64(len(e.Data))
+	m.totals.messagesOut += uint64(messages)
+	m.totals.bytesOut += uint64(len(e.Data))
 	d.totals.messagesOut += uint64(messages)
 	d.totals.bytesOut += uint64(len(e.Data))
+	if d.pacer.rules != nil {
+		d.pacer.spend(messages, int64(len(e.Data)))
+	}
 	return messages
 }
 
@@ -289,14 +328,4 @@ func wholeBatch(messages int32, words int) []int64 {
 		set[i] = int64(uint64(1)<<max(int(messages)-64*i, 0) - 1)
 	}
 	return set
-}
-
-// ack applies an individual ack, and reports whether a pass is called for.
-func (d *dispatcher) ack(p Position) bool {
-	if len(p.Unacked) == 0 {
-		d.acks.Ack(p.Offset)
-	} else if d.acks.AckPart(p.Offset, p.Unacked); !d.acks.Has(p.Offset) {
-		return false
-	}
-	return d.acked(p.Offset)
 }

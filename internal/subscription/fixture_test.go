@@ -1,6 +1,7 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"log/slog"
@@ -21,7 +22,7 @@ import (
 // message describes an entry to publish.
 type message struct {
 	key, uuid            string
-	base64               bool
+	base64, hidden       bool
 	batch, size          int
 	published, deliverAt int64
 }
@@ -51,15 +52,16 @@ func (m message) entry() entry.Entry {
 		number(27, 3)
 	}
 	data := binary.BigEndian.AppendUint32([]byte{0x0e, 0x01, 0, 0, 0, 0}, uint32(len(meta)))
-	return entry.Entry{Messages: int32(max(m.batch, 1)), Data: slices.Concat(data, meta, make([]byte, m.size))}
+	return entry.Entry{Hidden: m.hidden, Messages: int32(max(m.batch, 1)), Data: slices.Concat(data, meta, make([]byte, m.size))}
 }
 
 // topic is a Host in memory. Like a real one, it calls the Set under its lock.
 type topic struct {
 	*Set
-	t          testing.TB
-	start, end atomic.Uint64
-	changed    atomic.Bool
+	t                   testing.TB
+	start, end          atomic.Uint64
+	changed, terminated atomic.Bool
+	rules               atomic.Pointer[policy.Effective]
 
 	mu               sync.Mutex
 	entries          []entry.Entry
@@ -153,6 +155,7 @@ type client struct {
 	got      []Delivery
 	notices  []bool
 	detached []error
+	drained  int
 }
 
 func (h *topic) try(o Options) (*client, error) {
@@ -199,6 +202,7 @@ func (c *client) Deliver(deliveries []Delivery) {
 	}
 }
 
+func (c *client) Drained()              { c.drained++ }
 func (c *client) Active(active bool)    { c.notices = append(c.notices, active) }
 func (c *client) Detached(reason error) { c.detached = append(c.detached, reason) }
 
@@ -249,4 +253,13 @@ func only(key string) []HashRange {
 	return []HashRange{{hash, hash}}
 }
 
-func (*topic) Policy() *policy.Effective { return &policy.Builtin }
+func (h *topic) Policy() *policy.Effective { return cmp.Or(h.rules.Load(), &policy.Builtin) }
+func (h *topic) Terminated() bool          { return h.terminated.Load() }
+
+// rule changes the topic's policy.
+func (h *topic) rule(change func(*policy.Effective)) {
+	rules := *h.Policy()
+	change(&rules)
+	h.rules.Store(&rules)
+	h.PolicyChanged()
+}

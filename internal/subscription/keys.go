@@ -13,8 +13,8 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/entry"
 )
 
-// ringPoints is the number of points that a consumer has on the hash ring.
-const ringPoints = 100
+// hashes is the number of key hashes.
+const hashes = 1 << 16
 
 // noKey stands in for the key of an entry that has none.
 var noKey = []byte("NONE_KEY")
@@ -67,27 +67,35 @@ func covers(sorted []HashRange, hash uint16) bool {
 	return overlaps(sorted, HashRange{int32(hash), int32(hash)})
 }
 
-// arc gives a consumer the positions from start to end. A hash's position is
-// the hash shifted into the upper half, so that ring points rarely collide.
+// arc gives a consumer a range of hashes.
 type arc struct {
-	start, end uint32
-	owner      *member
+	HashRange
+	owner *member
 }
 
 // owners maps hashes to KeyShared consumers: arcs, sorted and disjoint.
 type owners []arc
 
 func (o owners) of(hash uint16) *member {
-	at := uint32(hash) << 16
-	i := sort.Search(len(o), func(i int) bool { return o[i].end >= at })
-	if i == len(o) || o[i].start > at {
+	i := sort.Search(len(o), func(i int) bool { return o[i].End >= int32(hash) })
+	if i == len(o) || o[i].Start > int32(hash) {
 		return nil
 	}
 	return o[i].owner
 }
 
-func (o owners) sort() {
-	slices.SortFunc(o, func(a, b arc) int { return cmp.Compare(a.end, b.end) })
+// tidy sorts the arcs, and joins neighbours of one owner.
+func (o owners) tidy() owners {
+	slices.SortFunc(o, func(a, b arc) int { return cmp.Compare(a.Start, b.Start) })
+	joined := o[:0]
+	for _, a := range o {
+		if last := len(joined) - 1; last >= 0 && joined[last].owner == a.owner && joined[last].End+1 == a.Start {
+			joined[last].End = a.End
+		} else {
+			joined = append(joined, a)
+		}
+	}
+	return joined
 }
 
 // stickyOwners gives each consumer the ranges that it asked for.
@@ -95,30 +103,46 @@ func stickyOwners(members []*member) owners {
 	var o owners
 	for _, m := range members {
 		for _, r := range m.Ranges {
-			o = append(o, arc{uint32(r.Start) << 16, uint32(r.End) << 16, m})
+			o = append(o, arc{r, m})
 		}
 	}
-	o.sort()
-	return o
+	return o.tidy()
 }
 
-// ringOwners splits the hashes by consistent hashing of the consumers' names,
-// so that a join or leave moves few keys, and a returning consumer gets its
-// own back.
-func ringOwners(members []*member) owners {
+// split gives every consumer an equal share of the hashes, and moves as few as
+// that takes: each keeps its highest ones, and the rest go to those that have too
+// few, newest first. So a second consumer gets the lower half, as in Pulsar.
+func (o owners) split(members []*member) owners {
 	if len(members) == 0 {
 		return nil
 	}
-	o := make(owners, 0, len(members)*ringPoints+1)
-	for _, m := range members {
-		for i := range uint32(ringPoints) {
-			o = append(o, arc{end: murmur3.SeedStringSum32(m.namesake*ringPoints+i, m.Name+"#ring"), owner: m})
+	if len(o) == 0 {
+		o = owners{{HashRange: HashRange{0, hashes - 1}}}
+	}
+	lacks := make(map[*member]int32, len(members))
+	for i, m := range members {
+		lacks[m] = int32((hashes + len(members) - 1 - i) / len(members))
+	}
+	var next owners
+	// grant gives a consumer what it lacks from the top of a range, and returns the rest.
+	grant := func(m *member, r HashRange) HashRange {
+		if n := min(lacks[m], r.End-r.Start+1); n > 0 {
+			next = append(next, arc{HashRange{r.End - n + 1, r.End}, m})
+			lacks[m] -= n
+			r.End -= n
+		}
+		return r
+	}
+	var spare []HashRange
+	for _, a := range slices.Backward(o) {
+		spare = append(spare, grant(a.owner, a.HashRange))
+	}
+	for _, r := range spare {
+		for r.Start <= r.End {
+			if r = grant(members[0], r); lacks[members[0]] == 0 {
+				members = members[1:]
+			}
 		}
 	}
-	o.sort()
-	o = append(o, arc{end: math.MaxUint32, owner: o[0].owner})
-	for i := 1; i < len(o); i++ {
-		o[i].start = o[i-1].end
-	}
-	return o
+	return next.tidy()
 }

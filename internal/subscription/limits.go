@@ -2,24 +2,21 @@ package subscription
 
 import "time"
 
-// limits bounds what a dispatcher remembers. At a limit, dispatch pauses.
+// limits bounds what a dispatcher remembers, beside the topic's policy.
 type limits struct {
-	// Messages delivered and not acked, on Shared and KeyShared.
-	consumerUnacked, subscriptionUnacked int64
-	// Entries passed over because their consumer cannot take them yet.
+	// Entries passed over because their consumer cannot take them yet. At this
+	// limit dispatch pauses.
 	lookAhead int
-	// Entries in the index of delayed ones, at 16 bytes each.
+	// Delayed entries whose exact time is kept, at 16 bytes each.
 	delayed int
 	// Bytes of entries that one queue keeps in memory. The rest is read again.
 	queueBytes int
 }
 
 var defaultLimits = limits{
-	consumerUnacked:     50_000,
-	subscriptionUnacked: 200_000,
-	lookAhead:           50_000,
-	delayed:             4 << 20,
-	queueBytes:          512 << 10,
+	lookAhead:  50_000,
+	delayed:    256 << 10,
+	queueBytes: 512 << 10,
 }
 
 const (
@@ -41,4 +38,17 @@ const (
 	seekLinger = 2 * time.Minute
 	// maxSleep bounds a timer, so that a step of the wall clock is noticed.
 	maxSleep = time.Minute
+
+	// maxPendingAcks bounds the entries that a subscription's open transactions
+	// have acked, and endedTxns is how many are remembered to refuse late acks.
+	maxPendingAcks = 1 << 20
+	endedTxns      = 256
+	// maxBatchSize bounds the work that a false batch size can cause.
+	maxBatchSize = 1 << 16
+
+	maxPropertyBytes = 64 << 10
+	// maxSubscribers bounds the consumers whose subscribe rate is followed.
+	maxSubscribers = 1 << 16
+	// maxCountedHoles bounds the time that stats take.
+	maxCountedHoles = 10_000
 )

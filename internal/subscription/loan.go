@@ -1,11 +1,13 @@
 package subscription
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
+
+	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
 // maxAbsorbed is how many changes from a home may wait for the host before the
@@ -26,13 +28,22 @@ func (e *ElsewhereError) Error() string { return "the subscription is dispatched
 // Loan is the right of one other broker, the subscription's home, to dispatch
 // it. The home only adds acks. Creating, seeking and deleting stay with the Set,
 // and end the loan, so acks of one generation never reach the next. Once a loan
-// has ended nothing more is taken from it.
+// has ended nothing more is taken from it. Transactions, and acks made for an
+// administrator or a policy, are decided by the Set too, which tells the home.
 type Loan struct {
-	sub      *subscription
-	home     string
-	recalled func(reason error)
+	sub  *subscription
+	home string
+	to   Borrower
 	// stats is the home's last report. The Set's lock guards it.
 	stats Stats
+}
+
+// Borrower is the way to a home. Its methods run under the Set's lock.
+type Borrower interface {
+	// Tell sends changes, in order, for the home's Learn.
+	Tell(changes []byte)
+	// Recalled says that the loan has ended other than by Return.
+	Recalled(reason error)
 }
 
 // Lend makes home the home of a durable subscription that has no consumers,
@@ -41,10 +52,8 @@ type Loan struct {
 //
 // A home that lost its loan passes its last AppendCheckpoint as held. Its acks
 // are added, whoever has the subscription now, unless there was a seek since. If
-// the result equals held the home can carry on as it was.
-//
-// recalled runs under the Set's lock if the loan ends other than by Return.
-func (s *Set) Lend(ctx context.Context, o Options, home string, held []byte, recalled func(reason error)) (*Loan, []byte, error) {
+// the result is the SameCursor as held, the home can carry on as it was.
+func (s *Set) Lend(ctx context.Context, o Options, home string, held []byte, to Borrower) (*Loan, []byte, error) {
 	if err := o.prepare(); err != nil {
 		return nil, nil, err
 	}
@@ -68,33 +77,96 @@ func (s *Set) Lend(ctx context.Context, o Options, home string, held []byte, rec
 	}
 	sub.recall(ErrRecalled)
 	sub.dispatcher = nil
-	sub.loan = &Loan{sub: sub, home: home, recalled: recalled}
-	cursor := record{kind: recordCheckpoint, generation: sub.generation}.append(nil)
-	return sub.loan, record{recordCursor, sub.generation, sub.name, sub.acks.AppendState(nil)}.append(cursor), nil
+	sub.loan = &Loan{sub: sub, home: home, to: to}
+	sub.noteUse()
+	return sub.loan, sub.appendCursor(record{kind: recordCheckpoint, generation: sub.generation}.append(nil)), nil
 }
 
-// Borrow returns a Set that holds only a lent subscription. Its host sends what
-// AppendChanges gives to the Loan's Update.
-func Borrow(host Host, logger *slog.Logger, cursor []byte) (*Set, error) {
-	s := NewSet(host, logger)
-	return s, s.Restore(cursor)
+// SameCursor reports whether two cursors of a loan have the same acks, in
+// transactions and out of them.
+func SameCursor(a, b []byte) bool {
+	var acks [2][]byte
+	for i, cursor := range [...][]byte{a, b} {
+		if eachRecord(cursor, func(r record) error {
+			if r.kind != recordDelays {
+				acks[i] = r.append(acks[i])
+			}
+			return nil
+		}) != nil {
+			return false
+		}
+	}
+	return bytes.Equal(acks[0], acks[1])
 }
 
-// absorb adds a home's acks of the current generation, under both locks.
+// Borrow returns a Set that holds only a lent subscription, and shares the topic's
+// dispatch rate with s. Its host sends what AppendChanges gives to the Loan's Update.
+func (s *Set) Borrow(host Host, cursor []byte) (*Set, error) {
+	home := NewSet(host, s.logger)
+	home.rate, home.borrowed = s.rate, true
+	return home, home.Restore(cursor)
+}
+
+// tell passes a change on to the home, if there is a loan.
+func (l *Loan) tell(kind byte, body []byte) {
+	if l != nil {
+		l.to.Tell(l.sub.record(kind, body).append(nil))
+	}
+}
+
+// Learn applies to a borrowed subscription what its owner has told.
+func (s *Set) Learn(changes []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return eachRecord(changes, func(r record) error {
+		sub := s.subs[r.name]
+		if sub == nil || sub.generation != r.generation {
+			return fmt.Errorf("a change is for %q in generation %d, which is not borrowed", r.name, r.generation)
+		}
+		sub.mu.Lock()
+		defer sub.mu.Unlock()
+		return sub.learn(r)
+	})
+}
+
+func (s *subscription) learn(r record) error {
+	d := varint.Decoder{Rest: r.body}
+	switch r.kind {
+	case recordPending:
+		a, err := decodeTxnAck(r.body)
+		if err != nil {
+			return err
+		}
+		s.addPending(&a)
+	case recordEnded:
+		s.endTxn(readTxn(&d))
+	case recordFloor:
+		s.ackBelow(d.Number())
+	default:
+		d.Fail()
+	}
+	return d.Err
+}
+
+// absorb adds a home's acks of the current generation, and the delayed entries
+// that it has found, under both locks.
 func (s *subscription) absorb(changes []byte) error {
-	for len(changes) > 0 {
-		r, rest, err := parseRecord(changes)
-		if err == nil && r.kind == recordCursor && r.name == s.name && r.generation == s.generation {
-			if err = s.acks.Merge(r.acks); len(s.absorbed) == maxAbsorbed {
+	err := eachRecord(changes, func(r record) (err error) {
+		switch {
+		case r.name != s.name || r.generation != s.generation:
+		case r.kind == recordDelays:
+			err = s.postponed.merge(r.body, true)
+		case r.kind == recordCursor:
+			if err = s.acks.Merge(r.body); len(s.absorbed) == maxAbsorbed {
 				s.absorbed, s.appended = nil, 0
 			} else if err == nil {
-				s.absorbed = append(s.absorbed, slices.Clone(r.acks))
+				s.absorbed = append(s.absorbed, slices.Clone(r.body))
 			}
 		}
-		if err != nil {
-			return fmt.Errorf("acks for subscription %q: %w", s.name, err)
-		}
-		changes = rest
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("acks for subscription %q: %w", s.name, err)
 	}
 	return nil
 }
@@ -102,7 +174,7 @@ func (s *subscription) absorb(changes []byte) error {
 func (s *subscription) recall(reason error) {
 	if loan := s.loan; loan != nil {
 		s.loan = nil
-		loan.recalled(reason)
+		loan.to.Recalled(reason)
 	}
 }
 
@@ -157,8 +229,10 @@ func (l *Loan) Report(stats Stats) error {
 // Return ends the loan. It fails if that has ended before, and so may have lost
 // an update.
 func (l *Loan) Return() error {
+	defer l.sub.set.host.Changed()
 	return l.while(func() error {
 		l.sub.loan = nil
+		l.sub.noteUse()
 		return nil
 	})
 }
@@ -171,11 +245,13 @@ func (l *Loan) complete(own Stats) Stats {
 	stats := l.stats
 	stats.Name, stats.Durable, stats.Home = own.Name, true, l.home
 	stats.Floor, stats.Next, stats.Backlog, stats.AckedBeyondFloor = own.Floor, max(stats.Next, own.Floor), own.Backlog, own.AckedBeyondFloor
+	stats.AckHoles, stats.PendingAcks, stats.Expired, stats.LastExpired = own.AckHoles, own.PendingAcks, own.Expired, own.LastExpired
 	return stats
 }
 
 // Dismiss detaches a subscription's consumers, so that it can find a new home.
 func (s *Set) Dismiss(name string, reason error) {
+	defer s.host.Changed()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if sub := s.subs[name]; sub != nil && sub.durable {

@@ -2,6 +2,7 @@ package subscription
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"testing"
 
@@ -41,17 +42,20 @@ func (h *tenEntries) recovered(t *testing.T) uint64 {
 
 type borrower struct {
 	*Loan
-	set      *Set
-	consumer *Consumer
-	recalled error
+	set                *Set
+	consumer           *Consumer
+	recalled, unlearnt error
 }
+
+func (b *borrower) Recalled(reason error) { b.recalled = reason }
+func (b *borrower) Tell(changes []byte)   { b.unlearnt = errors.Join(b.unlearnt, b.set.Learn(changes)) }
 
 func lendTo(t *testing.T, owner *Set, home string) *borrower {
 	b, o := &borrower{}, Options{Subscription: "s", Durable: true}
-	loan, cursor, err := owner.Lend(t.Context(), o, home, nil, func(reason error) { b.recalled = reason })
+	loan, cursor, err := owner.Lend(t.Context(), o, home, nil, b)
 	require.NoError(t, err)
 	b.Loan = loan
-	b.set, err = Borrow(&tenEntries{}, slog.Default(), cursor)
+	b.set, err = owner.Borrow(&tenEntries{}, cursor)
 	require.NoError(t, err)
 	b.consumer, err = b.set.Attach(t.Context(), o, nil)
 	require.NoError(t, err)
@@ -109,7 +113,7 @@ func TestAcksFromBeforeASeekAreDropped(t *testing.T) {
 	require.NoError(t, owner.set.Seek(t.Context(), "s", Position{Offset: 1}))
 	require.ErrorIs(t, west.recalled, ErrSeek)
 
-	_, cursor, err := owner.set.Lend(t.Context(), Options{Subscription: "s"}, "west", held, func(error) {})
+	_, cursor, err := owner.set.Lend(t.Context(), Options{Subscription: "s"}, "west", held, &borrower{})
 	require.NoError(t, err)
 	require.NotEqual(t, held, cursor)
 	require.EqualValues(t, 1, owner.recovered(t))

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 var seeds = flag.Uint64("seeds", 40, "seeds for each case of the dispatch model; pick one with -run")
@@ -48,7 +50,8 @@ func TestDispatchMatchesModel(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				scenario(t, func(t *testing.T, h *topic) {
 					if seed%2 == 0 {
-						h.limits = &limits{consumerUnacked: 12, subscriptionUnacked: 30, lookAhead: 8, delayed: 3, queueBytes: 300}
+						h.limits = &limits{lookAhead: 8, delayed: 1, queueBytes: 300}
+						h.rule(func(p *policy.Effective) { p.MaxUnackedPerConsumer, p.MaxUnackedPerSubscription = 12, 30 })
 					}
 					m := model{
 						t: t, h: h, rng: rand.New(rand.NewPCG(seed, 0)), options: c.options, chunked: c.chunked,

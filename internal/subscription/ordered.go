@@ -55,6 +55,11 @@ func (o *ordered) assign(now int64, end uint64) need {
 		if e == nil {
 			return d.starved(end)
 		}
+		// Going on behind a cumulative ack in an open transaction would let the
+		// next one cover entries that an abort brings back.
+		if e.Offset < d.pending.fence {
+			break
+		}
 		d.next++
 		if wants(m.Ranges, &d.hasher, e) {
 			d.deliver(m, e, 0)
@@ -65,10 +70,10 @@ func (o *ordered) assign(now int64, end uint64) need {
 	return need{}
 }
 
-// wants reports whether an entry passes an Exclusive consumer's ranges.
+// wants reports whether an entry is visible, and passes an Exclusive consumer's ranges.
 func wants(ranges []HashRange, h *hasher, e *entry.Entry) bool {
-	if len(ranges) == 0 {
-		return true
+	if e.Hidden || len(ranges) == 0 {
+		return !e.Hidden
 	}
 	m := metadata(e)
 	return covers(ranges, h.hash(&m))
@@ -80,15 +85,22 @@ func (o *ordered) redeliver(m *member, _ []uint64) {
 	}
 }
 
+func (o *ordered) released(offset uint64, aborted bool) {
+	if aborted && offset < o.d.next && !o.d.acks.Has(offset) {
+		o.d.next = 0
+	}
+}
+
 func (o *ordered) describe(s *Stats) {
 	if o.active != nil {
 		s.ActiveConsumer = o.active.Name
 	}
 }
 
-func (o *ordered) alarm() int64                   { return o.graceEnd }
-func (o *ordered) leaving(*member)                {}
-func (o *ordered) refilled(*queue, []entry.Entry) {}
-func (o *ordered) acked(uint64) bool              { return false }
-func (o *ordered) trimmed(uint64)                 {}
-func (o *ordered) remembers() bool                { return false }
+func (o *ordered) alarm() int64                 { return o.graceEnd }
+func (o *ordered) leaving(*member)              {}
+func (o *ordered) refilled(read, []entry.Entry) {}
+func (o *ordered) thinned(uint64) bool          { return false }
+func (o *ordered) acked(uint64) bool            { return false }
+func (o *ordered) trimmed(uint64)               {}
+func (o *ordered) remembers() bool              { return false }

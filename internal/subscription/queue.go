@@ -66,18 +66,24 @@ func (q *queue) removeBelow(offset uint64) {
 
 func (q *queue) dropKept() { q.kept, q.bytes = nil, 0 }
 
-// refill returns the read that fetches the head, and with it the offsets that
-// follow closely enough to be worth reading through to.
+// refill returns the read that fetches the head, and what follows it closely.
 func (q *queue) refill(entryBytes, limit int) read {
-	it := q.offsets.Iterator()
+	r := covering(q.offsets.Iterator(), Latest, entryBytes, limit)
+	r.queue = q
+	return r
+}
+
+// covering returns a read of the next offset, and of those before end that follow
+// closely enough to be worth reading through to, up to about limit bytes of them.
+func covering(it roaring64.IntPeekable64, end uint64, entryBytes, limit int) read {
 	first := it.Next()
 	last, size := first, uint64(entryBytes)
 	for wanted := entryBytes; it.HasNext() && wanted < limit; wanted += entryBytes + keptOverhead {
 		next := it.Next()
-		if (next-last-1)*size > minReadBytes || (next-first)*size > maxReadBytes {
+		if next >= end || (next-last-1)*size > minReadBytes || (next-first)*size > maxReadBytes {
 			break
 		}
 		last = next
 	}
-	return read{from: first, bytes: int((last - first + 1) * size), queue: q}
+	return read{from: first, bytes: int((last - first + 1) * size)}
 }

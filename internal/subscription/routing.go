@@ -71,7 +71,7 @@ func (s *shared) reroute() {
 	if s.regrouped && s.d.sticky {
 		s.owners = stickyOwners(s.d.members)
 	} else if s.regrouped && s.d.kind == KeyShared {
-		s.owners = ringOwners(s.d.members)
+		s.owners = s.owners.split(s.d.members)
 	}
 	s.regrouped, s.stale = false, false
 	clear(s.parked)

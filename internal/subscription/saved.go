@@ -6,17 +6,19 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
+	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
 // A checkpoint and a list of changes are both a sequence of records:
 //
-//	u8 version | u8 kind | uvarint generation | uvarint length, name | uvarint length, acks
+//	u8 version | u8 kind | uvarint generation | uvarint length, name | uvarint length, body
 //
 // Every creation, seek and deletion takes the next generation of the Set, which
 // makes replay idempotent: a cursor record of a higher generation than the
 // cursor's replaces it, one of the same adds its acks, and a lower one is old.
 // The first record of a generation holds all its acks, later ones only new acks.
+// The kinds after recordDeletion follow it, and count only in their own generation.
+// Numbers in their bodies are uvarints, and a flag is 0 or 1.
 const formatVersion = 1
 
 // Kinds of record.
@@ -24,8 +26,22 @@ const (
 	// recordCheckpoint opens a checkpoint with the Set's generation. A cursor no
 	// newer than that which the checkpoint lacks had been deleted.
 	recordCheckpoint = 1 + iota
+	// recordCursor holds an ackset.Set.
 	recordCursor
 	recordDeletion
+	// recordProfile replaces the last: replicated, in use, idle since in Unix
+	// milliseconds, and then each property as two strings after their lengths.
+	recordProfile
+	// recordPending adds to a transaction: its two numbers, cumulative, positions.
+	recordPending
+	// recordEnded removes one: its two numbers, committed. What it commits is saved
+	// by the recordCursor before it.
+	recordEnded
+	// recordDelays adds delayed entries: a portable roaring64 bitmap after its
+	// length, then a time for each block that it touches.
+	recordDelays
+	// recordFloor is only sent to a home: all is acked below an offset.
+	recordFloor
 )
 
 var errTruncated = errors.New("a record is truncated")
@@ -34,7 +50,7 @@ type record struct {
 	kind       byte
 	generation uint64
 	name       string
-	acks       []byte
+	body       []byte
 }
 
 type deletion struct {
@@ -46,7 +62,7 @@ func (r record) append(buf []byte) []byte {
 	buf = append(buf, formatVersion, r.kind)
 	buf = protowire.AppendVarint(buf, r.generation)
 	buf = protowire.AppendString(buf, r.name)
-	return protowire.AppendBytes(buf, r.acks)
+	return protowire.AppendBytes(buf, r.body)
 }
 
 func parseRecord(data []byte) (r record, rest []byte, err error) {
@@ -64,10 +80,59 @@ func parseRecord(data []byte) (r record, rest []byte, err error) {
 	if r.name, b = protowire.ConsumeString(data[a:]); b < 0 {
 		return r, nil, errTruncated
 	}
-	if r.acks, c = protowire.ConsumeBytes(data[a+b:]); c < 0 {
+	if r.body, c = protowire.ConsumeBytes(data[a+b:]); c < 0 {
 		return r, nil, errTruncated
 	}
 	return r, data[a+b+c:], nil
+}
+
+// eachRecord visits records until the first error.
+func eachRecord(data []byte, visit func(record) error) error {
+	for len(data) > 0 {
+		r, rest, err := parseRecord(data)
+		if err == nil {
+			err = visit(r)
+		}
+		if err != nil {
+			return err
+		}
+		data = rest
+	}
+	return nil
+}
+
+func appendFlag(buf []byte, flag bool) []byte {
+	if flag {
+		return append(buf, 1)
+	}
+	return append(buf, 0)
+}
+
+func (s *subscription) record(kind byte, body []byte) record {
+	return record{kind, s.generation, s.name, body}
+}
+
+// appendCursor appends all that a dispatcher needs, under both locks.
+func (s *subscription) appendCursor(buf []byte) []byte {
+	buf = s.record(recordCursor, s.acks.AppendState(nil)).append(buf)
+	for _, a := range s.pending.all() {
+		buf = s.record(recordPending, a.encode()).append(buf)
+	}
+	return s.appendDelays(buf, s.postponed.state(&s.acks))
+}
+
+func (s *subscription) appendDelays(buf, body []byte) []byte {
+	if body == nil {
+		return buf
+	}
+	return s.record(recordDelays, body).append(buf)
+}
+
+func (s *subscription) appendProfile(buf []byte) []byte {
+	if s.set.borrowed {
+		return buf
+	}
+	return s.record(recordProfile, s.profile.encode()).append(buf)
 }
 
 // AppendChanges appends what changed since the last call, if anything did.
@@ -78,22 +143,37 @@ func (s *Set) AppendChanges(buf []byte) []byte {
 		buf = record{kind: recordDeletion, generation: d.generation, name: d.name}.append(buf)
 	}
 	s.deletions = nil
-	var acks []byte
 	for _, sub := range s.subs {
-		sub.mu.Lock()
-		if fresh := sub.appended != sub.generation; fresh || sub.acks.Changed() {
-			acks = sub.acks.AppendChanges(acks[:0])
-			if fresh {
-				acks = sub.acks.AppendState(acks[:0])
-			}
-			buf = record{recordCursor, sub.generation, sub.name, acks}.append(buf)
+		if sub.durable {
+			buf = sub.appendChanges(buf)
 		}
-		for _, acks := range sub.absorbed {
-			buf = record{recordCursor, sub.generation, sub.name, acks}.append(buf)
-		}
-		sub.appended, sub.announced, sub.absorbed = sub.generation, false, nil
-		sub.mu.Unlock()
 	}
+	return buf
+}
+
+func (s *subscription) appendChanges(buf []byte) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fresh := s.appended != s.generation
+	if fresh {
+		s.acks.AppendChanges(nil) // The whole state has them.
+		buf = s.appendCursor(buf)
+	} else if s.acks.Changed() {
+		buf = s.record(recordCursor, s.acks.AppendChanges(nil)).append(buf)
+	}
+	for _, acks := range s.absorbed {
+		buf = s.record(recordCursor, acks).append(buf)
+	}
+	for _, r := range s.notes {
+		buf = r.append(buf)
+	}
+	if s.postponed.worthSaving() {
+		buf = s.appendDelays(buf, s.postponed.changes(&s.acks))
+	}
+	if fresh || s.profileChanged {
+		buf = s.appendProfile(buf)
+	}
+	s.appended, s.announced, s.absorbed, s.notes, s.profileChanged = s.generation, false, nil, nil, false
 	return buf
 }
 
@@ -103,13 +183,11 @@ func (s *Set) AppendCheckpoint(buf []byte) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	buf = record{kind: recordCheckpoint, generation: s.generation}.append(buf)
-	var acks []byte
 	for _, sub := range s.subs {
 		if sub.durable {
 			sub.mu.Lock()
-			acks = sub.acks.AppendState(acks[:0])
+			buf = sub.appendProfile(sub.appendCursor(buf))
 			sub.mu.Unlock()
-			buf = record{recordCursor, sub.generation, sub.name, acks}.append(buf)
 		}
 	}
 	return buf
@@ -135,15 +213,8 @@ func (s *Set) Apply(changes []byte) error {
 }
 
 func (s *Set) replay(data []byte) error {
-	for len(data) > 0 {
-		r, rest, err := parseRecord(data)
-		if err == nil {
-			err = s.applyRecord(r)
-		}
-		if err != nil {
-			return fmt.Errorf("read saved subscriptions: %w", err)
-		}
-		data = rest
+	if err := eachRecord(data, s.applyRecord); err != nil {
+		return fmt.Errorf("read saved subscriptions: %w", err)
 	}
 	return nil
 }
@@ -166,14 +237,39 @@ func (s *Set) applyRecord(r record) error {
 		}
 		if r.generation > sub.generation {
 			sub.generation, sub.stored, sub.appended = r.generation, r.generation, r.generation
-			sub.acks = ackset.Set{}
+			sub.reset()
 			sub.acks.Track()
 		}
-		if err := sub.acks.Merge(r.acks); err != nil {
+		if err := sub.acks.Merge(r.body); err != nil {
+			return fmt.Errorf("subscription %q: %w", r.name, err)
+		}
+	case recordProfile, recordPending, recordEnded, recordDelays:
+		if sub == nil || sub.generation != r.generation {
+			return nil
+		}
+		if err := sub.restore(r); err != nil {
 			return fmt.Errorf("subscription %q: %w", r.name, err)
 		}
 	default:
 		return fmt.Errorf("record kind %d is unknown", r.kind)
 	}
 	return nil
+}
+
+func (s *subscription) restore(r record) error {
+	switch r.kind {
+	case recordProfile:
+		return s.profile.decode(r.body)
+	case recordPending:
+		a, err := decodeTxnAck(r.body)
+		s.pending.add(&a)
+		return err
+	case recordEnded:
+		d := varint.Decoder{Rest: r.body}
+		txn, _ := readTxn(&d)
+		s.pending.take(txn)
+		return d.Err
+	default:
+		return s.postponed.merge(r.body, false)
+	}
 }

@@ -88,7 +88,9 @@ func TestUnreadableStateIsRefused(t *testing.T) {
 	h := newTopic(t)
 	require.NoError(t, h.Create(t.Context(), "s", 0))
 	changes := h.log[0]
-	for size := 1; size < len(changes); size++ {
+	_, rest, err := parseRecord(changes)
+	require.NoError(t, err)
+	for size := 1; size < len(changes)-len(rest); size++ {
 		require.ErrorContains(t, newTopic(t).Apply(changes[:size]), "truncated")
 	}
 	changes[1] = 99

@@ -5,10 +5,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
 
 // Set is all subscriptions of one topic. It is safe for concurrent use.
@@ -16,6 +20,9 @@ type Set struct {
 	host   Host
 	logger *slog.Logger
 	limits *limits
+	rate   *topicLimiter
+	// borrowed says that the Set is a home's.
+	borrowed bool
 
 	// attached lists the subscriptions that have consumers. It is replaced,
 	// never changed, so that Wake needs no lock.
@@ -29,18 +36,40 @@ type Set struct {
 	generation, restored uint64
 	deletions            []deletion // not yet given to the host
 	closed               error
+	// ended are the last transactions that ended.
+	ended       fifo.Queue[entry.Txn]
+	subscribers subscribers
 }
 
 // NewSet returns an empty Set.
 func NewSet(host Host, logger *slog.Logger) *Set {
-	return &Set{host: host, logger: logger, limits: &defaultLimits}
+	return &Set{host: host, logger: logger, limits: &defaultLimits, rate: new(topicLimiter)}
 }
 
-// Wake says that the host's end has grown. It takes no lock.
+// Wake says that the host's end has grown, or become final. It takes no lock.
 func (s *Set) Wake() {
 	if attached := s.attached.Load(); attached != nil {
 		for _, sub := range *attached {
 			sub.wake()
+		}
+	}
+}
+
+func (s *Set) terminated() bool {
+	t, ok := s.host.(interface{ Terminated() bool })
+	return ok && t.Terminated()
+}
+
+// PolicyChanged lets dispatch go on where the host's policy has held it back.
+func (s *Set) PolicyChanged() {
+	if attached := s.attached.Load(); attached != nil {
+		rules := s.host.Policy()
+		for _, sub := range *attached {
+			sub.mu.Lock()
+			if d := sub.dispatcher; d != nil && d.rules != rules {
+				sub.kick()
+			}
+			sub.mu.Unlock()
 		}
 	}
 }
@@ -94,7 +123,12 @@ func (s *Set) StatsOf(name string) (Stats, bool) {
 func (s *subscription) describe() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.loan.complete(s.stats(s.consumers))
+	stats := s.loan.complete(s.stats(s.consumers))
+	stats.Properties, stats.Replicated, stats.LastActive = s.profile.properties, s.profile.replicated, s.profile.idleSince
+	if s.profile.inUse {
+		stats.LastActive = time.Now()
+	}
+	return stats
 }
 
 // Close detaches every consumer with a reason, which later requests get as
@@ -117,6 +151,9 @@ func (s *Set) Attach(ctx context.Context, o Options, sink Sink) (*Consumer, erro
 	if err := o.prepare(); err != nil {
 		return nil, err
 	}
+	if o.Durable {
+		defer s.host.Changed()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub, err := s.openStored(ctx, &o)
@@ -132,6 +169,11 @@ func (s *Set) Attach(ctx context.Context, o Options, sink Sink) (*Consumer, erro
 // openStored is open, once the subscription's creation or last seek is durable.
 func (s *Set) openStored(ctx context.Context, o *Options) (*subscription, error) {
 	for {
+		if s.subs[o.Subscription] == nil && s.closed == nil && !o.MustExist {
+			if err := s.admitCreation(o); err != nil {
+				return nil, err
+			}
+		}
 		sub, err := s.open(o)
 		if err != nil || sub.stored == sub.generation {
 			return sub, err
@@ -154,9 +196,11 @@ func (o *Options) prepare() (err error) {
 		return fmt.Errorf("%w: a sticky consumer needs at least one range", ErrHashRanges)
 	case len(o.Ranges) > 0 && !sticky && o.Type != Exclusive:
 		return fmt.Errorf("%w: only Exclusive and sticky Key_Shared consumers may have ranges", ErrHashRanges)
+	case o.Replicated && !o.Durable:
+		return errNotReplicable
 	}
 	o.Ranges, err = sortedRanges(o.Ranges)
-	return err
+	return cmp.Or(err, checkProperties(o.SubscriptionProperties))
 }
 
 // open finds or creates the subscription that a consumer asks for.
@@ -168,7 +212,11 @@ func (s *Set) open(o *Options) (*subscription, error) {
 	case sub == nil && o.MustExist:
 		return nil, fmt.Errorf("%w: %q", ErrNotFound, o.Subscription)
 	case sub == nil:
+		if err := s.admitSubscription(); err != nil && o.Durable {
+			return nil, err
+		}
 		sub = s.add(o.Subscription, o.Durable)
+		sub.profile.properties, sub.profile.replicated = maps.Clone(o.SubscriptionProperties), o.Replicated
 		s.move(sub, Position{Offset: o.Start})
 	case sub.durable && !o.Durable:
 		return nil, fmt.Errorf("%w: %q is a durable subscription, so a reader cannot use that name", ErrInvalid, sub.name)
@@ -181,10 +229,15 @@ func (s *Set) open(o *Options) (*subscription, error) {
 func (s *Set) attach(sub *subscription, o Options, sink Sink) (*Consumer, error) {
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
+	if err := s.admitConsumer(&o, sub.consumers); err != nil {
+		return nil, err
+	}
 	c, err := sub.attach(o, sink)
 	if err != nil {
 		return nil, err
 	}
+	s.subscribers.count(&o, s.host.Policy().SubscribeRate, c.since)
+	sub.replicate(o.Replicated)
 	sub.stopLinger()
 	s.counted(sub, 1)
 	return c, nil
@@ -192,7 +245,13 @@ func (s *Set) attach(sub *subscription, o Options, sink Sink) (*Consumer, error)
 
 // Create durably adds a subscription that starts at an offset.
 func (s *Set) Create(ctx context.Context, name string, offset uint64) error {
-	o := Options{Subscription: name, Durable: true, Start: offset}
+	return s.CreateWith(ctx, Options{Subscription: name, Start: offset})
+}
+
+// CreateWith is Create with the options that describe a subscription.
+func (s *Set) CreateWith(ctx context.Context, o Options) error {
+	name := o.Subscription
+	o.Durable = true
 	if err := o.prepare(); err != nil {
 		return err
 	}
@@ -288,7 +347,9 @@ func (s *Set) add(name string, durable bool) *subscription {
 	if s.subs == nil {
 		s.subs = make(map[string]*subscription)
 	}
-	sub := &subscription{set: s, name: name, durable: durable}
+	sub := &subscription{
+		set: s, name: name, profile: profile{idleSince: time.Now()}, cursor: cursor{durable: durable, pacer: pacer{topic: s.rate}},
+	}
 	s.subs[name] = sub
 	return sub
 }
@@ -296,7 +357,7 @@ func (s *Set) add(name string, durable bool) *subscription {
 // move starts a new generation of a cursor that has no consumers.
 func (s *Set) move(sub *subscription, to Position) {
 	sub.moveTo(to)
-	sub.absorbed = nil
+	sub.absorbed, sub.notes = nil, nil
 	if sub.durable {
 		s.generation++
 		sub.generation = s.generation
@@ -315,6 +376,7 @@ func (s *Set) vacate(sub *subscription, reason error, unnotified *Consumer) {
 // counted follows a change in the number of a subscription's consumers.
 func (s *Set) counted(sub *subscription, change int) {
 	s.consumers.Add(int64(change))
+	sub.noteUse()
 	now := len(sub.consumers)
 	if (now > 0) == (now-change > 0) {
 		return

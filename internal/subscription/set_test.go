@@ -82,7 +82,7 @@ func TestSeekForgetsAcksAndDetaches(t *testing.T) {
 		o := Options{Type: Shared, Durable: true}
 		a, b := h.join(o, 0), h.join(o, 0)
 		a.ack(0, 2)
-		require.NoError(t, a.Seek(t.Context(), Position{1, []int64{0b10}}))
+		require.NoError(t, a.Seek(t.Context(), Position{Offset: 1, Unacked: []int64{0b10}}))
 		require.Equal(t, []error{ErrSeek}, a.detached)
 		require.Equal(t, []error{ErrSeek}, b.detached)
 		b.ack(1)

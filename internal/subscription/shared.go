@@ -2,6 +2,7 @@ package subscription
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/twmb/murmur3"
@@ -10,19 +11,26 @@ import (
 )
 
 // shared is the strategy of Shared and KeyShared. Every unacked entry before the
-// dispatcher's next is in exactly one of four places:
+// dispatcher's next is in exactly one of five places:
 //
 //   - held: delivered to a consumer;
 //   - waiting: bound by its key, or by an earlier chunk, to a consumer that
 //     cannot have it yet (routing.go);
 //   - delayed: not due;
+//   - withheld: acked in open transactions, and not held;
 //   - again: to be treated like a new entry, before any new one.
 type shared struct {
-	d       *dispatcher
-	held    map[uint64]holding
-	waiting map[uint64]waiter
-	delayed delays
-	again   queue
+	d        *dispatcher
+	held     map[uint64]holding
+	waiting  map[uint64]waiter
+	delayed  delayIndex
+	withheld map[uint64]struct{}
+	again    queue
+
+	// horizon is the time up to which delayed entries are due, as of the last pass.
+	horizon int64
+	// scanned says that the last read was for a scan. New entries have the next.
+	scanned bool
 
 	unacked      int64
 	redeliveries map[uint64]uint32
@@ -52,8 +60,10 @@ type level struct {
 }
 
 func newShared(d *dispatcher) *shared {
-	return &shared{
+	s := &shared{
 		d:            d,
+		delayed:      delayIndex{limit: d.limits.delayed},
+		withheld:     make(map[uint64]struct{}),
 		held:         make(map[uint64]holding),
 		waiting:      make(map[uint64]waiter),
 		redeliveries: make(map[uint64]uint32),
@@ -61,6 +71,8 @@ func newShared(d *dispatcher) *shared {
 		chunks:       make(map[uint64]claim),
 		parked:       make(map[uint32][]uint64),
 	}
+	s.resume()
+	return s
 }
 
 func (s *shared) regroup(int64) {
@@ -92,7 +104,7 @@ func (s *shared) leaving(m *member) {
 
 // blocked reports whether a consumer is at a limit on unacked messages.
 func (s *shared) blocked(m *member) bool {
-	return m.unacked >= s.d.limits.consumerUnacked || s.unacked >= s.d.limits.subscriptionUnacked
+	return m.unacked >= s.d.consumerUnacked || s.unacked >= s.d.subscriptionUnacked
 }
 
 func (s *shared) ready(m *member) bool { return !s.blocked(m) && s.d.ready(m) }
@@ -117,10 +129,11 @@ func (s *shared) readyLevel() *level {
 
 func (s *shared) assign(now int64, end uint64) need {
 	d := s.d
-	for offset, ok := s.delayed.takeDue(now); ok; offset, ok = s.delayed.takeDue(now) {
-		if !d.acks.Has(offset) {
-			s.again.add(offset)
-		}
+	if s.horizon = now; !d.rules.DelayedDelivery {
+		s.horizon = math.MaxInt64
+	}
+	for due, ok := s.delayed.exact.takeDue(s.horizon); ok; due, ok = s.delayed.exact.takeDue(s.horizon) {
+		s.due(due.offset)
 	}
 	if s.stale {
 		s.reroute()
@@ -139,20 +152,38 @@ func (s *shared) assign(now int64, end uint64) need {
 				return need{read: s.again.refill(d.entryBytes, d.limits.queueBytes)}
 			}
 			s.again.remove(e.Offset)
-			s.offer(&e, l, now)
+			s.offer(&e, l)
 			continue
-		}
-		if len(s.delayed) >= d.limits.delayed {
-			break
 		}
 		e := d.peek()
 		if e == nil {
-			return d.starved(end)
+			return s.starved(end)
 		}
 		d.next++
-		s.offer(e, l, now)
+		s.offer(e, l)
 	}
 	return need{}
+}
+
+// due queues a delayed entry whose time has come.
+func (s *shared) due(offset uint64) {
+	if !s.d.acks.Has(offset) {
+		s.again.add(offset)
+	}
+}
+
+// starved lets reads of new entries and scans of delayed ones take turns.
+func (s *shared) starved(end uint64) need {
+	fresh := s.d.starved(end)
+	if s.scanned && fresh.read.bytes > 0 {
+		s.scanned = false
+		return fresh
+	}
+	var scan read
+	if scan, s.scanned = s.delayed.nextRead(s.horizon, s.d.entryBytes); s.scanned {
+		return need{read: scan}
+	}
+	return fresh
 }
 
 // drainQueues serves ready consumers from their own queues. It returns a queue
@@ -181,10 +212,17 @@ func (s *shared) drainQueues() (unread *queue) {
 }
 
 // offer finds the place of an entry that has none. l has a ready consumer.
-func (s *shared) offer(e *entry.Entry, l *level, now int64) {
+func (s *shared) offer(e *entry.Entry, l *level) {
+	if e.Hidden {
+		s.d.acks.Ack(e.Offset)
+		return
+	}
 	meta := metadata(e)
-	if meta.DeliverAt > now {
+	if meta.DeliverAt > s.horizon {
 		s.delayed.add(delay{meta.DeliverAt, e.Offset})
+		if s.d.durable {
+			s.d.postponed.add(delay{meta.DeliverAt, e.Offset})
+		}
 		return
 	}
 	var r route
@@ -213,7 +251,11 @@ func (s *shared) offer(e *entry.Entry, l *level, now int64) {
 func (s *shared) give(m *member, e *entry.Entry, r route) {
 	messages := s.d.deliver(m, e, s.redeliveries[e.Offset])
 	if messages == 0 {
-		delete(s.redeliveries, e.Offset)
+		if s.d.acks.Has(e.Offset) {
+			delete(s.redeliveries, e.Offset)
+		} else {
+			s.withheld[e.Offset] = struct{}{}
+		}
 		return
 	}
 	s.held[e.Offset] = holding{r, m, messages}
@@ -241,6 +283,7 @@ func (s *shared) redeliver(m *member, offsets []uint64) {
 		if h.by == m {
 			s.redeliveries[offset]++
 			s.d.totals.redelivered += uint64(h.messages)
+			m.totals.redelivered += uint64(h.messages)
 			s.takeBack(offset, h)
 		}
 	}
@@ -260,6 +303,7 @@ func (s *shared) acked(offset uint64) bool {
 		return s.release(offset, h)
 	}
 	s.again.remove(offset)
+	s.delayed.coarse.Remove(offset)
 	w, ok := s.waiting[offset]
 	if !ok {
 		return false
@@ -271,7 +315,42 @@ func (s *shared) acked(offset uint64) bool {
 	return true
 }
 
+// thinned stops counting the messages that a consumer is done with. It keeps the
+// entry's key, which an abort may need.
+func (s *shared) thinned(offset uint64) bool {
+	h, ok := s.held[offset]
+	left := s.d.pending.free(offset, s.d.acks.Unacked(offset))
+	if !ok || left == nil {
+		return false
+	}
+	wasBlocked, done := s.blocked(h.by), max(h.messages-countBits(left), 0)
+	h.messages -= done
+	h.by.unacked -= done
+	s.unacked -= done
+	s.held[offset] = h
+	return wasBlocked
+}
+
+// released treats an abort like a request for redelivery.
+func (s *shared) released(offset uint64, aborted bool) {
+	h, held := s.held[offset]
+	_, withheld := s.withheld[offset]
+	delete(s.withheld, offset)
+	if s.d.acks.Has(offset) {
+		return
+	}
+	if aborted && (held || withheld) {
+		s.redeliveries[offset]++
+	}
+	if withheld {
+		s.again.add(offset)
+	} else if held && aborted {
+		s.takeBack(offset, h)
+	}
+}
+
 func (s *shared) trimmed(start uint64) {
+	s.delayed.dropBelow(start)
 	s.again.removeBelow(start)
 	forEachBelow(s.held, start, s.acked)
 	forEachBelow(s.waiting, start, s.acked)
@@ -287,10 +366,12 @@ func forEachBelow[T any](entries map[uint64]T, limit uint64, visit func(uint64) 
 }
 
 // refilled fills the queue that asked, and others that the read happens to serve.
-func (s *shared) refilled(asked *queue, entries []entry.Entry) {
+func (s *shared) refilled(r read, entries []entry.Entry) {
 	limit := s.d.limits.queueBytes
-	if asked.bytes > limit/2 {
-		asked.dropKept()
+	if r.scan {
+		s.delayed.scanned(entries, s.horizon, s.due)
+	} else if r.queue.bytes > limit/2 {
+		r.queue.dropKept()
 	}
 	for i := range entries {
 		e := &entries[i]
@@ -302,18 +383,20 @@ func (s *shared) refilled(asked *queue, entries []entry.Entry) {
 	}
 }
 
-func (s *shared) alarm() int64 {
-	if len(s.delayed) == 0 {
-		return 0
-	}
-	return s.delayed[0].at
-}
+func (s *shared) alarm() int64 { return s.delayed.alarm(s.horizon) }
 
-func (s *shared) remembers() bool { return len(s.delayed) > 0 || len(s.redeliveries) > 0 }
+func (s *shared) remembers() bool { return s.delayed.len() > 0 || len(s.redeliveries) > 0 }
 
 func (s *shared) describe(stats *Stats) {
-	stats.Delayed = uint64(len(s.delayed))
-	stats.Unacked = s.unacked
-	l := s.d.limits
-	stats.Blocked = s.unacked >= l.subscriptionUnacked || len(s.waiting) >= l.lookAhead || len(s.delayed) >= l.delayed
+	stats.Delayed, stats.Unacked = s.delayed.len(), s.unacked
+	stats.Blocked = s.unacked >= s.d.subscriptionUnacked || len(s.waiting) >= s.d.limits.lookAhead
+}
+
+// ranges returns the hashes of each KeyShared consumer.
+func (s *shared) ranges() map[*member][]HashRange {
+	ranges := map[*member][]HashRange{}
+	for _, a := range s.owners {
+		ranges[a.owner] = append(ranges[a.owner], a.HashRange)
+	}
+	return ranges
 }

@@ -3,10 +3,14 @@ package subscription
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 func (h *topic) limit(change func(*limits)) {
@@ -46,7 +50,7 @@ func TestOnlyRequestsRaiseTheRedeliveryCount(t *testing.T) {
 
 func TestUnackedLimits(t *testing.T) {
 	scenario(t, func(t *testing.T, h *topic) {
-		h.limit(func(l *limits) { l.consumerUnacked, l.subscriptionUnacked = 2, 3 })
+		h.rule(func(p *policy.Effective) { p.MaxUnackedPerConsumer, p.MaxUnackedPerSubscription = 2, 3 })
 		h.fill(9, message{})
 		a := h.join(Options{Type: Shared}, 100)
 		a.expect(t, 0, 1)
@@ -56,6 +60,8 @@ func TestUnackedLimits(t *testing.T) {
 		require.True(t, b.Stats().Blocked)
 		a.ack(2)
 		b.expect(t, 3)
+		h.rule(func(p *policy.Effective) { p.MaxUnackedPerSubscription = 0 })
+		b.expect(t, 4)
 	})
 }
 
@@ -144,11 +150,11 @@ func TestStickyRanges(t *testing.T) {
 	})
 }
 
-// keysOf returns n keys that the ring of consumers "a" and "b" gives to one.
+// keysOf returns n keys that go to one of the consumers "a" and "b", which came second.
 func keysOf(name string, n int) (keys []string) {
-	ring := ringOwners([]*member{{Options: Options{Name: "a"}}, {Options: Options{Name: "b"}}})
+	split := owners{}.split([]*member{{Options: Options{Name: "a"}}, {Options: Options{Name: "b"}}})
 	for i := 0; len(keys) < n; i++ {
-		if key := fmt.Sprint("key", i); ring.of(hashOf(message{key: key})).Name == name {
+		if key := fmt.Sprint("key", i); split.of(hashOf(message{key: key})).Name == name {
 			keys = append(keys, key)
 		}
 	}
@@ -214,19 +220,35 @@ func TestSlowConsumerStopsOthersOnlyAtTheLookAhead(t *testing.T) {
 	})
 }
 
-func TestRingIsEvenAndStable(t *testing.T) {
-	d := newDispatcher(mode{kind: KeyShared}, &defaultLimits, nil, nil)
-	for range 5 {
-		d.join(&member{Options: Options{Name: "same"}}, 0)
-	}
-	four, five := ringOwners(d.members[:4]), ringOwners(d.members)
-	shares := make(map[*member]int)
-	for hash := range 1 << 16 {
-		owner := five.of(uint16(hash))
-		shares[owner]++
-		require.True(t, owner == d.members[4] || owner == four.of(uint16(hash)))
-	}
-	for _, m := range d.members {
-		require.InEpsilon(t, 1<<16/5, shares[m], 0.3)
+func TestSplitIsEvenAndMovesFewKeys(t *testing.T) {
+	a, b := &member{}, &member{}
+	members := []*member{a, b}
+	split := owners{}.split(members[:1]).split(members)
+	require.True(t, slices.Equal(owners{{HashRange{0, 32767}, b}, {HashRange{32768, 65535}, a}}, split))
+
+	rng := rand.New(rand.NewPCG(1, 0))
+	for range 100 {
+		before, changed := split, &member{}
+		if i := rng.IntN(len(members)); len(members) > 1 && rng.IntN(5) < 2 {
+			changed, members = members[i], slices.Delete(members, i, i+1)
+		} else {
+			members = append(members, changed)
+		}
+		split = before.split(members)
+		shares, next := map[*member]int32{}, int32(0)
+		for _, arc := range split {
+			require.Equal(t, next, arc.Start)
+			next = arc.End + 1
+			shares[arc.owner] += next - arc.Start
+		}
+		require.EqualValues(t, hashes, next)
+		for _, m := range members {
+			require.InDelta(t, hashes/len(members), shares[m], 1)
+		}
+		for hash := 0; hash < hashes; hash += 7 {
+			if was, is := before.of(uint16(hash)), split.of(uint16(hash)); was != is && was != changed && is != changed {
+				t.Fatalf("hash %d moved between two consumers that stayed", hash)
+			}
+		}
 	}
 }

@@ -23,10 +23,9 @@ var errEmptyRead = errors.New("the read returned no entry")
 
 // subscription is a cursor, and the shell around its dispatcher.
 type subscription struct {
-	set     *Set
-	name    string
-	durable bool
-	state   atomic.Int32
+	set   *Set
+	name  string
+	state atomic.Int32
 
 	// generation names the cursor since its creation or last seek. stored is
 	// the last generation known to be durable, and appended the last one given
@@ -40,12 +39,18 @@ type subscription struct {
 	// there that the host has not been given. The Set's lock guards them.
 	loan     *Loan
 	absorbed [][]byte
+	// notes are the records about transactions that the host has not been given.
+	// The Set's lock guards them and the profile.
+	notes          []record
+	profile        profile
+	profileChanged bool
 
-	mu        sync.Mutex
-	acks      ackset.Set
-	announced bool // the host knows that acks has changes
-	kind      Type
-	totals    totals
+	mu sync.Mutex
+	cursor
+	announced   bool // the host knows that the cursor has changes
+	kind        Type
+	expired     uint64
+	lastExpired time.Time
 	// consumers is changed under both locks.
 	consumers  []*Consumer
 	dispatcher *dispatcher // may be nil while there is no consumer
@@ -59,7 +64,7 @@ type subscription struct {
 // unlock releases the lock and then tells the host of new acks. Calls that come
 // from the host, or hold the Set's lock, must not use it.
 func (s *subscription) unlock() {
-	announce := s.acks.Changed() && !s.announced
+	announce := !s.announced && (s.acks.Changed() || s.postponed.worthSaving())
 	s.announced = s.announced || announce
 	s.mu.Unlock()
 	if announce {
@@ -67,10 +72,14 @@ func (s *subscription) unlock() {
 	}
 }
 
+func (s *subscription) reset() {
+	s.acks, s.pending, s.postponed, s.dispatcher = ackset.Set{}, pending{}, postponed{}, nil
+}
+
 // moveTo forgets all acks and deliveries, and starts from a position.
 func (s *subscription) moveTo(to Position) {
 	start, end := s.set.host.Bounds()
-	s.acks, s.dispatcher = ackset.Set{}, nil
+	s.reset()
 	s.acks.AckBelow(min(max(to.Offset, start), end))
 	if len(to.Unacked) > 0 && to.Offset < end {
 		s.acks.AckPart(to.Offset, to.Unacked)
@@ -83,16 +92,42 @@ func (s *subscription) moveTo(to Position) {
 // bounds moves the cursor up to the host's start, and returns the host's end.
 func (s *subscription) bounds() (end uint64) {
 	start, end := s.set.host.Bounds()
-	if start > s.acks.Floor() {
-		s.acks.AckBelow(start)
-		if s.dispatcher != nil {
-			s.dispatcher.trimmed(start)
-			if len(s.consumers) > 0 {
-				s.kick()
-			}
+	s.ackBelow(start)
+	return end
+}
+
+// ackBelow acks every entry before an offset, wherever it is.
+func (s *subscription) ackBelow(offset uint64) {
+	if offset <= s.acks.Floor() {
+		return
+	}
+	if s.acks.AckBelow(offset); s.dispatcher != nil {
+		s.dispatcher.trimmed(offset)
+		s.kick()
+	}
+}
+
+// ack applies an individual ack, and reports whether a pass is called for.
+func (s *subscription) ack(p Position) bool {
+	if len(p.Unacked) == 0 {
+		s.acks.Ack(p.Offset)
+	} else if s.acks.AckPart(p.Offset, p.Unacked); !s.acks.Has(p.Offset) {
+		return s.dispatcher != nil && s.dispatcher.thinned(p.Offset)
+	}
+	return s.dispatcher != nil && s.dispatcher.acked(p.Offset)
+}
+
+// tellDrained tells the consumers once all of a terminated topic is acked.
+func (s *subscription) tellDrained() {
+	if !s.set.terminated() || s.bounds() > s.acks.Floor() {
+		return
+	}
+	for _, c := range s.consumers {
+		if c.member.started && !c.toldDrained {
+			c.toldDrained = true
+			TellDrained(c.member.sink)
 		}
 	}
-	return end
 }
 
 func (s *subscription) attach(o Options, sink Sink) (*Consumer, error) {
@@ -102,7 +137,7 @@ func (s *subscription) attach(o Options, sink Sink) (*Consumer, error) {
 		}
 	} else {
 		if s.dispatcher == nil || s.dispatcher.mode != modeOf(&o) {
-			s.dispatcher = newDispatcher(modeOf(&o), s.set.limits, &s.acks, &s.totals)
+			s.dispatcher = newDispatcher(modeOf(&o), s.set.limits, &s.cursor, s.set.host.Policy())
 		}
 		s.kind = o.Type
 		s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -158,9 +193,10 @@ func (s *subscription) regrouped() {
 	s.kick()
 }
 
-// kick makes sure that a pass follows. The caller holds the lock.
+// kick makes sure that a pass follows, if there is a consumer. The caller holds
+// the lock.
 func (s *subscription) kick() {
-	if s.state.Swap(running) != running {
+	if len(s.consumers) > 0 && s.state.Swap(running) != running {
 		go s.run()
 	}
 }
@@ -210,13 +246,13 @@ func (s *subscription) pass() (r read, more bool) {
 		s.state.Store(resting)
 		return read{}, false
 	}
-	d, end, now := s.dispatcher, s.bounds(), time.Now().UnixMilli()
-	need := d.step(now, end)
+	d, terminated, end, now := s.dispatcher, s.set.terminated(), s.bounds(), time.Now()
+	need := d.step(s.set.host.Policy(), now, end)
 	delivered := len(d.served) > 0
 	for _, m := range d.served {
 		m.sink.Deliver(*m.out)
 		recycle(&deliveryBuffers, m.out)
-		m.out = nil
+		m.out, m.totals.lastConsumed, s.totals.lastConsumed = nil, now, now
 	}
 	clear(d.served)
 	d.served = d.served[:0]
@@ -226,7 +262,8 @@ func (s *subscription) pass() (r read, more bool) {
 	if need.read.bytes > 0 || delivered {
 		return need.read, true
 	}
-	s.setAlarm(d.alarm(), now)
+	s.setAlarm(sooner(d.alarm(), s.pacer.until), now.UnixMilli())
+	s.tellDrained()
 	if !need.entries {
 		s.state.Store(resting)
 		return read{}, false
@@ -234,7 +271,7 @@ func (s *subscription) pass() (r read, more bool) {
 	// A Wake before this store did nothing, so look at the end once more.
 	s.state.Store(hungry)
 	_, latest := s.set.host.Bounds()
-	return read{}, latest > end && s.state.CompareAndSwap(hungry, running)
+	return read{}, (latest > end || s.set.terminated() != terminated) && s.state.CompareAndSwap(hungry, running)
 }
 
 // fetch performs a read for a dispatcher, which may have been replaced since.
@@ -286,18 +323,27 @@ func (s *subscription) stats(consumers []*Consumer) Stats {
 		Name: s.name, Type: s.kind, Durable: s.durable,
 		Floor: s.acks.Floor(), Next: s.acks.Floor(), AckedBeyondFloor: s.acks.Above(),
 		MessagesOut: s.totals.messagesOut, BytesOut: s.totals.bytesOut, Redelivered: s.totals.redelivered,
+		Acked: s.totals.acked, LastConsumed: s.totals.lastConsumed, LastAcked: s.totals.lastAcked,
+		Expired: s.expired, LastExpired: s.lastExpired,
+		AckHoles: s.acks.Holes(maxCountedHoles), PendingAcks: len(s.pending.stakes),
 	}
 	stats.Backlog = end - min(end, stats.Floor+stats.AckedBeyondFloor)
+	var ranges map[*member][]HashRange
 	if d := s.dispatcher; d != nil {
-		stats.Next = max(stats.Next, d.next)
+		stats.Next, stats.Sticky, stats.AllowOutOfOrder = max(stats.Next, d.next), d.sticky, d.outOfOrder
 		d.describe(&stats)
+		if keyed, ok := d.strategy.(*shared); ok {
+			ranges = keyed.ranges()
+		}
 	}
+	limit := orNoLimit(s.set.host.Policy().MaxUnackedPerConsumer)
 	for _, c := range consumers {
-		m := &c.member
+		m, t := &c.member, &c.member.totals
 		stats.Consumers = append(stats.Consumers, ConsumerStats{
 			Name: m.Name, Address: m.Address, ClientVersion: m.ClientVersion, Region: m.Region, Properties: m.Properties,
-			Since: c.since, Permits: m.permits, Unacked: m.unacked, Blocked: m.unacked >= s.set.limits.consumerUnacked,
-			MessagesOut: m.messagesOut, BytesOut: m.bytesOut,
+			Since: c.since, Permits: m.permits, Unacked: m.unacked, Blocked: m.unacked >= limit, Ranges: ranges[m],
+			MessagesOut: t.messagesOut, BytesOut: t.bytesOut, Redelivered: t.redelivered, Acked: t.acked,
+			LastConsumed: t.lastConsumed, LastAcked: t.lastAcked,
 		})
 	}
 	return stats

@@ -1,6 +1,9 @@
 package wire
 
-import "github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
+import (
+	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
+)
 
 // ID is a message id: it names an entry.
 type ID struct {
@@ -10,6 +13,8 @@ type ID struct {
 	// AckSet, in an Ack, has a 1 for each message of the batch that is still
 	// unacked. Empty means the whole entry.
 	AckSet []int64
+	// BatchSize is the batch's number of messages, in an Ack that gives it.
+	BatchSize int32
 }
 
 func appendID(buf []byte, field byte, id *ID) []byte {
@@ -22,6 +27,9 @@ func appendID(buf []byte, field byte, id *ID) []byte {
 	}
 	for _, word := range id.AckSet {
 		buf = appendNumber(buf, 5, uint64(word))
+	}
+	if id.BatchSize != 0 {
+		buf = appendNumber(buf, 6, uint64(id.BatchSize))
 	}
 	return closeNested(buf, start)
 }
@@ -41,6 +49,8 @@ func (d *decoder) id(id *ID, words []int64) []int64 {
 			id.Partition = int32(nested.number())
 		case 5:
 			words = nested.numbers(words)
+		case 6:
+			id.BatchSize = int32(nested.number())
 		}
 	}
 	d.check(nested.complete(1<<1 | 1<<2))
@@ -115,6 +125,7 @@ type Ack struct {
 	// Parse sets these when the command names a transaction, or says that the
 	// client dropped the entry as unreadable. Append does not write them.
 	InTxn, HasFault bool
+	Txn             entry.Txn
 	Fault           pb.Ack_Fault
 
 	words []int64 // backs the ack sets of parsed IDs
@@ -156,8 +167,10 @@ func (a *Ack) Parse(body []byte) error {
 			a.words = d.id(&a.IDs[len(a.IDs)-1], a.words)
 		case 4:
 			a.Fault, a.HasFault = pb.Ack_Fault(d.number()), true
-		case 6, 7:
-			a.InTxn = true
+		case 6:
+			a.Txn.Sequence, a.InTxn = d.number(), true
+		case 7:
+			a.Txn.Coordinator, a.InTxn = d.number(), true
 		case 8:
 			a.Request, a.HasRequest = d.number(), true
 		}

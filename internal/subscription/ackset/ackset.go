@@ -163,3 +163,25 @@ func (s *Set) forgetBatchesBelow(offset uint64) {
 	maps.DeleteFunc(s.batches, below)
 	maps.DeleteFunc(s.newBatches, below)
 }
+
+// NthUnacked returns the unacked offset that has n others before it.
+func (s *Set) NthUnacked(n uint64) uint64 {
+	first := s.floor + n
+	return first + uint64(sort.Search(int(s.Above()), func(i int) bool {
+		return s.above.Rank(first+uint64(i)) <= uint64(i)
+	}))
+}
+
+// Holes counts, up to a limit, the runs of acked entries above the floor.
+func (s *Set) Holes(limit int) (runs int) {
+	for it := s.above.Iterator(); it.HasNext() && runs < limit; runs++ {
+		it.AdvanceIfNeeded(s.NextUnacked(it.PeekNext()))
+	}
+	return runs
+}
+
+// RemoveFrom takes the acked entries out of a bitmap of offsets.
+func (s *Set) RemoveFrom(offsets *roaring64.Bitmap) {
+	offsets.RemoveRange(0, s.floor)
+	offsets.AndNot(&s.above)
+}
