@@ -301,9 +301,7 @@ func testRefusals(t *testing.T, r *rig, topic string) {
 		require.ErrorContains(t, err, want)
 	}
 	for want, options := range map[string]client.ConsumerOptions{
-		"compacted topic is not supported":           {ReadCompacted: true},
-		"replicated subscriptions are not supported": {ReplicateSubscriptionState: true},
-		"subscription properties are not supported":  {SubscriptionProperties: map[string]string{"a": "b"}},
+		"compacted topic is not supported": {ReadCompacted: true},
 	} {
 		options.Topic, options.SubscriptionName = topic, "s"
 		_, err := r.client.Subscribe(options)

@@ -201,15 +201,15 @@ type Stats struct {
 
 // ConsumerStats describes a consumer.
 type ConsumerStats struct {
-	Name, Address, ClientVersion string
-	Region                       string
-	Properties                   map[string]string
-	Since                        time.Time
-	Permits, Unacked             int64
-	Blocked                      bool
-	MessagesOut, BytesOut        uint64
-	Redelivered, Acked           uint64
-	LastConsumed, LastAcked      time.Time
+	Name, Address, ClientVersion      string
+	Region                            string
+	Properties                        map[string]string
+	Since                             time.Time
+	Permits, Unacked                  int64
+	Blocked                           bool
+	MessagesOut, BytesOut             uint64
+	EntriesOut, Redelivered, Acked    uint64
+	LastFlow, LastConsumed, LastAcked time.Time
 	// Ranges are the hashes of a KeyShared consumer.
 	Ranges []HashRange
 }
@@ -224,7 +224,10 @@ var (
 	ErrConsumerClosed = errors.New("consumer is closed")
 	ErrSeek           = errors.New("subscription was moved")
 	ErrTxnConflict    = errors.New("the message is acked already, or by another transaction")
-	ErrDeleted        = errors.New("subscription was deleted")
+	ErrTxnEnded       = fmt.Errorf("%w: the transaction has ended", ErrInvalid)
+
+	errNotReplicable = fmt.Errorf("%w: a non-durable subscription cannot be replicated", ErrInvalid)
+	ErrDeleted       = errors.New("subscription was deleted")
 )
 
 // BusyError is an ErrConsumerBusy or ErrHashRanges of Attach. It names the

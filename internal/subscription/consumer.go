@@ -69,6 +69,7 @@ func (c *Consumer) Flow(permits uint32) {
 	c.update(func(*dispatcher) bool {
 		before := c.member.permits
 		c.member.permits += int64(permits)
+		c.member.lastFlow = time.Now()
 		return before <= 0 && c.member.permits > 0
 	})
 }

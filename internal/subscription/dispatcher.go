@@ -43,7 +43,9 @@ type member struct {
 	// out holds the deliveries of the current pass.
 	out *[]Delivery
 
-	totals totals
+	totals     totals
+	entriesOut uint64
+	lastFlow   time.Time
 }
 
 // read is a request for entries: for a queue, for a scan of delayed entries, or
@@ -141,8 +143,9 @@ type dispatcher struct {
 
 // cursor is the part of a subscription that outlives its dispatchers.
 type cursor struct {
-	durable   bool
-	acks      ackset.Set
+	durable bool
+	acks    ackset.Set
+	// pending is changed under both the subscription's lock and the Set's.
 	pending   pending
 	postponed postponed
 	totals    totals
@@ -205,7 +208,7 @@ func (d *dispatcher) leave(m *member, now int64) {
 func (d *dispatcher) step(rules *policy.Effective, now time.Time, end uint64) need {
 	d.pass++
 	d.obey(rules)
-	d.pacer.begin(rules, now)
+	d.pacer.begin(rules, now, growth{end, d.entryBytes, d.messageBytes})
 	return d.assign(now.UnixMilli(), end)
 }
 

@@ -123,18 +123,9 @@ func (s *Set) SetReplicated(ctx context.Context, name string, replicated bool) e
 	})
 }
 
-// AckThrough durably acks every entry before end, and returns how many were
+// AckThrough durably expires every entry before end, and returns how many were
 // unacked. The consumers stay attached.
 func (s *Set) AckThrough(ctx context.Context, name string, end uint64) (acked uint64, err error) {
-	err = s.edit(ctx, name, func(sub *subscription) error {
-		acked = sub.advance(end)
-		return nil
-	})
-	return acked, err
-}
-
-// Expire is AckThrough for entries that are too old. They count in Stats.Expired.
-func (s *Set) Expire(ctx context.Context, name string, end uint64) (acked uint64, err error) {
 	err = s.edit(ctx, name, func(sub *subscription) error {
 		if acked = sub.advance(end); acked > 0 {
 			sub.expired, sub.lastExpired = sub.expired+acked, time.Now()
@@ -177,4 +168,26 @@ func (s *Set) Unacked(name string, n int) (offset uint64, ok bool) {
 	end := sub.bounds()
 	offset = sub.acks.NthUnacked(min(uint64(n-1), end))
 	return offset, offset < end
+}
+
+// Range is the offsets from Start up to, and without, End.
+type Range struct{ Start, End uint64 }
+
+// Pending returns up to limit runs of a subscription's unacked entries, in order,
+// from an offset on.
+func (s *Set) Pending(name string, from uint64, limit int) (runs []Range, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sub, err := s.find(name, nil)
+	if err != nil {
+		return nil, err
+	}
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	end := sub.bounds()
+	for from = sub.acks.NextUnacked(from); from < end && len(runs) < limit; {
+		run := Range{from, min(sub.acks.NextAcked(from), end)}
+		runs, from = append(runs, run), sub.acks.NextUnacked(run.End)
+	}
+	return runs, nil
 }

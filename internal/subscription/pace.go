@@ -1,6 +1,8 @@
 package subscription
 
 import (
+	"cmp"
+	"math"
 	"sync"
 	"time"
 
@@ -11,13 +13,39 @@ import (
 // rate. Its lock is taken inside every other.
 type topicLimiter struct {
 	mu sync.Mutex
+	limiter
+}
+
+// limiter is a policy.Limiter that also follows what is published, for a rate that
+// is relative to that.
+type limiter struct {
 	policy.Limiter
+	// end is where the topic ended at the time seen.
+	end  uint64
+	seen time.Time
+}
+
+// growth is a topic's end, and the mean sizes from which to estimate what lies there.
+type growth struct {
+	end                      uint64
+	entryBytes, messageBytes int
+}
+
+// earn credits what was published since the last call, or in the last period if
+// that call was earlier.
+func (l *limiter) earn(rate policy.Rate, now time.Time, g growth) {
+	if rate.Relative && g.end > l.end {
+		period := cmp.Or(rate.Period, time.Second)
+		bytes := float64(g.end-l.end) * float64(g.entryBytes) * float64(period) / float64(max(now.Sub(l.seen), period))
+		l.Earn(rate, now, int64(math.Round(bytes/float64(g.messageBytes))), int64(bytes))
+	}
+	l.end, l.seen = max(l.end, g.end), now
 }
 
 // pacer applies the dispatch rates to one subscription.
 type pacer struct {
 	topic *topicLimiter
-	own   policy.Limiter
+	own   limiter
 
 	// The rest is about the current pass. rules is nil if no rate applies.
 	rules *policy.Effective
@@ -26,15 +54,18 @@ type pacer struct {
 	until int64
 }
 
-func limited(r policy.Rate) bool { return r.Messages > 0 || r.Bytes > 0 }
-
 // begin starts a pass.
-func (p *pacer) begin(rules *policy.Effective, now time.Time) {
+func (p *pacer) begin(rules *policy.Effective, now time.Time, g growth) {
 	p.rules, p.until = nil, 0
-	if limited(rules.DispatchRate) || limited(rules.SubscriptionDispatchRate) {
-		p.rules, p.now = rules, now
-		p.spend(0, 0)
+	if !rules.DispatchRate.Limited() && !rules.SubscriptionDispatchRate.Limited() {
+		return
 	}
+	p.rules, p.now = rules, now
+	p.own.earn(rules.SubscriptionDispatchRate, now, g)
+	p.topic.mu.Lock()
+	p.topic.earn(rules.DispatchRate, now, g)
+	p.topic.mu.Unlock()
+	p.spend(0, 0)
 }
 
 // spend accounts for a delivery while a rate applies.

@@ -251,6 +251,7 @@ func (s *subscription) pass() (r read, more bool) {
 	delivered := len(d.served) > 0
 	for _, m := range d.served {
 		m.sink.Deliver(*m.out)
+		m.entriesOut += uint64(len(*m.out))
 		recycle(&deliveryBuffers, m.out)
 		m.out, m.totals.lastConsumed, s.totals.lastConsumed = nil, now, now
 	}
@@ -343,7 +344,7 @@ func (s *subscription) stats(consumers []*Consumer) Stats {
 			Name: m.Name, Address: m.Address, ClientVersion: m.ClientVersion, Region: m.Region, Properties: m.Properties,
 			Since: c.since, Permits: m.permits, Unacked: m.unacked, Blocked: m.unacked >= limit, Ranges: ranges[m],
 			MessagesOut: t.messagesOut, BytesOut: t.bytesOut, Redelivered: t.redelivered, Acked: t.acked,
-			LastConsumed: t.lastConsumed, LastAcked: t.lastAcked,
+			EntriesOut: m.entriesOut, LastFlow: m.lastFlow, LastConsumed: t.lastConsumed, LastAcked: t.lastAcked,
 		})
 	}
 	return stats

@@ -146,12 +146,35 @@ func (s *Set) PendingTxns() []entry.Txn {
 	defer s.mu.Unlock()
 	var txns []entry.Txn
 	for _, sub := range s.subs {
-		sub.mu.Lock()
 		for txn := range sub.pending.txns {
 			txns = append(txns, txn)
 		}
-		sub.mu.Unlock()
 	}
 	slices.SortFunc(txns, compareTxns)
 	return slices.Compact(txns)
+}
+
+// PendingAcks describes what a transaction has acked on a subscription.
+type PendingAcks struct {
+	Txn entry.Txn
+	// Cumulative says that it has acked all up to the offset Through.
+	Cumulative bool
+	Through    uint64
+}
+
+// PendingOf lists the transactions that have acks waiting on a subscription.
+func (s *Set) PendingOf(name string) (all []PendingAcks) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sub := s.subs[name]; sub != nil {
+		for txn, t := range sub.pending.txns {
+			p := PendingAcks{Txn: txn}
+			if t.through != nil {
+				p.Cumulative, p.Through = true, t.through.Offset
+			}
+			all = append(all, p)
+		}
+	}
+	slices.SortFunc(all, func(a, b PendingAcks) int { return compareTxns(a.Txn, b.Txn) })
+	return all
 }

@@ -17,6 +17,7 @@ package ackset
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"sort"
 
@@ -184,4 +185,14 @@ func (s *Set) Holes(limit int) (runs int) {
 func (s *Set) RemoveFrom(offsets *roaring64.Bitmap) {
 	offsets.RemoveRange(0, s.floor)
 	offsets.AndNot(&s.above)
+}
+
+// NextAcked returns the first acked offset after an unacked one, or the highest
+// offset if there is none.
+func (s *Set) NextAcked(unacked uint64) uint64 {
+	it := s.above.Iterator()
+	if it.AdvanceIfNeeded(unacked); !it.HasNext() {
+		return math.MaxUint64
+	}
+	return it.Next()
 }
