@@ -230,7 +230,8 @@ func TestSplitIsEvenAndMovesFewKeys(t *testing.T) {
 	for range 100 {
 		before, changed := split, &member{}
 		if i := rng.IntN(len(members)); len(members) > 1 && rng.IntN(5) < 2 {
-			changed, members = members[i], slices.Delete(members, i, i+1)
+			changed = members[i]
+			members = slices.Delete(members, i, i+1)
 		} else {
 			members = append(members, changed)
 		}
