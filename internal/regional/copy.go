@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/segment"
+	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 )
@@ -42,8 +43,10 @@ type Copy struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 
-	// start and end bound the confirmed entries, as far as is known here.
+	// start and end bound the decided entries, as far as is known here.
 	start, end atomic.Uint64
+	terminated atomic.Bool
+	aborted    topic.Aborted
 	reads      singleflight.Group
 	// fetching has room for the one fetch that readers may wait for. Whoever holds
 	// it owns listedAt.
@@ -60,6 +63,8 @@ type Copy struct {
 	followed bool
 	// offered is the offset below which nothing more will be sent unasked.
 	offered uint64
+	// decided is the offset below which aborted is complete. end may be ahead of it.
+	decided uint64
 	// sealed and open are the segments that have a store in this region. outdated
 	// says that a segment was sealed since they were listed.
 	sealed   []log.Segment
@@ -84,7 +89,7 @@ func (r *Region) Follow(ctx context.Context, subject Subject) *Copy {
 // Close stops following, and ends all reads.
 func (c *Copy) Close() { c.stop() }
 
-// Bounds returns the offsets that are known to be confirmed. It takes no lock.
+// Bounds returns the offsets that are known to be readable. It takes no lock.
 func (c *Copy) Bounds() (start, end uint64) { return c.start.Load(), c.end.Load() }
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -103,13 +108,17 @@ func (c *Copy) connect() {
 		if err != nil {
 			continue
 		}
-		var first tip
+		var first welcome
 		line, err := relay.Dial(c.ctx, c.region.options.Nodes, owner, followService, c.subject.Ref, &first)
 		if err != nil {
 			continue
 		}
+		if c.see(first.Visibility) != nil {
+			line.Close()
+			continue
+		}
 		c.update(func() {
-			c.setTip(first)
+			c.setTip(first.tip)
 			c.owner, c.lostAt, c.followed, c.offered = owner, time.Time{}, true, first.Open.End.Offset
 		})
 		unwatch := context.AfterFunc(c.ctx, line.Close)
@@ -150,8 +159,9 @@ func (c *Copy) setTip(now tip) {
 	if c.replay.entryBytes == 0 {
 		c.replay.entryBytes = now.EntryBytes
 	}
-	raise(&c.end, now.Open.End.Offset)
+	raise(&c.end, now.Start)
 	raise(&c.start, now.Start)
+	c.aborted.Trim(now.Start)
 	c.sealed = slices.DeleteFunc(c.sealed, func(s log.Segment) bool { return len(s.Ensemble) == 0 || s.End.Offset <= now.Start })
 	c.trails = slices.DeleteFunc(c.trails, func(t *trail) bool { return t.EndOffset <= now.Start })
 }
@@ -171,9 +181,16 @@ func (c *Copy) receive(coder *segment.Coder, kind relay.Kind, d *varint.Decoder)
 			c.update(func() { c.setTip(now) })
 		}
 		return err
+	} else if kind == kindVisibility {
+		end, terminated := readFlagged(d)
+		return c.see(topic.Visibility{End: end, Terminated: terminated, Aborted: d.Rest})
 	}
 	confirmed := log.Edge{Offset: d.Number(), Position: d.Number()}
-	offered := confirmed.Offset - d.Number()
+	unoffered, held := readFlagged(d)
+	offered, decided := confirmed.Offset-unoffered, confirmed.Offset
+	if held {
+		decided -= d.Number()
+	}
 	d.Rest = slices.Clone(d.Rest)
 	records := coder.ReadRecords(d)
 	if kind != kindProgress || d.Err != nil {
@@ -183,7 +200,7 @@ func (c *Copy) receive(coder *segment.Coder, kind relay.Kind, d *varint.Decoder)
 	written := c.keep(records)
 	c.update(func() {
 		c.open.End, c.offered = confirmed, offered
-		raise(&c.end, confirmed.Offset)
+		c.decide(decided)
 	})
 	written.throttle(c.ctx)
 	return nil
@@ -208,7 +225,7 @@ func (c *Copy) await(ctx context.Context, holds func() bool) error {
 	}
 }
 
-// Reach tells the copy that the topic is confirmed up to an offset, which the
+// Reach tells the copy that the topic is readable up to an offset, which the
 // caller has from the owner.
 func (c *Copy) Reach(end uint64) {
 	if end > c.end.Load() {
@@ -216,7 +233,7 @@ func (c *Copy) Reach(end uint64) {
 	}
 }
 
-// CatchUp makes Bounds include every entry that was confirmed before the call.
+// CatchUp makes Bounds include every entry that was readable before the call.
 // In a region that is cut off it settles for what is known, and reports false.
 func (c *Copy) CatchUp(ctx context.Context) (current bool, err error) {
 	for {
@@ -245,7 +262,7 @@ func (c *Copy) CatchUp(ctx context.Context) (current bool, err error) {
 type Status struct {
 	// LostSince is when it last had an owner; zero while it has one.
 	LostSince time.Time `json:"lost_since,omitzero"`
-	// End is how far the topic is known to be confirmed, and Lag how many of
+	// End is how far the topic is known to be readable, and Lag how many of
 	// those entries are still on their way.
 	End uint64 `json:"end"`
 	Lag uint64 `json:"lag_entries"`

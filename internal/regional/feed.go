@@ -42,6 +42,12 @@ func tipOf(t *topic.Topic) tip {
 	return tip{Start: start, Open: t.Tip(), EntryBytes: t.MeanEntryBytes()}
 }
 
+// welcome opens a feed.
+type welcome struct {
+	tip
+	Visibility topic.Visibility `json:"visibility"`
+}
+
 // fetch asks for records, from the one that holds an entry on.
 type fetch struct {
 	Ref
@@ -135,6 +141,7 @@ type feed struct {
 	told    tip
 	offered log.Edge
 	coder   segment.Coder
+	sight   sight
 }
 
 func (r *Region) acceptFollower(ctx context.Context, line *relay.Line, ref Ref) (any, relay.Handler, error) {
@@ -143,13 +150,14 @@ func (r *Region) acceptFollower(ctx context.Context, line *relay.Line, ref Ref) 
 		return nil, relay.Handler{}, err
 	}
 	now := tipOf(t)
-	f := &feed{topic: t, line: line, told: now, offered: now.Open.End}
+	visible, version := t.Visibility(0)
+	f := &feed{topic: t, line: line, told: now, offered: now.Open.End, sight: sight{visible.End, version, visible.Terminated}}
 	r.feeds.edit(t, func(all []*feed) []*feed { return append(all, f) })
 	if t.Closed() {
 		line.Farewell(topic.ErrClosed)
 	}
 	f.wake()
-	return now, relay.Handler{
+	return welcome{now, visible}, relay.Handler{
 		Ended: func(error) {
 			r.feeds.edit(t, func(all []*feed) []*feed { return slices.DeleteFunc(all, func(other *feed) bool { return other == f }) })
 		},
@@ -181,16 +189,24 @@ func (f *feed) catchUp() error {
 			}
 			f.line.Send(append(relay.Start(kindTip, len(body)), body...))
 		}
+		f.told = now
+		end := now.Open.End
+		decided := min(f.tellVisibility(), end.Offset)
+		var records []segment.Record
 		// Records without entries wait for the next that has some.
-		if f.told = now; f.offered.Offset == now.Open.End.Offset {
+		if f.offered.Offset < end.Offset {
+			var err error
+			if records, err = f.next(&now.Open); err != nil {
+				return err
+			}
+		} else if decided <= f.sight.decided {
 			return nil
 		}
-		records, err := f.next(&now.Open)
-		if err != nil {
-			return err
+		f.sight.decided = max(f.sight.decided, decided)
+		message := varint.Append(relay.Start(kindProgress, 30), end.Offset, end.Position, flagged(end.Offset-f.offered.Offset, decided < end.Offset))
+		if decided < end.Offset {
+			message = varint.Append(message, end.Offset-decided)
 		}
-		end := now.Open.End
-		message := varint.Append(relay.Start(kindProgress, 30), end.Offset, end.Position, end.Offset-f.offered.Offset)
 		if !f.line.SendThen(f.coder.AppendRecords(message, records), f.wake) {
 			return topic.ErrClosed
 		}

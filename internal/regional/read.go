@@ -13,7 +13,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/segment"
-	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 )
@@ -34,11 +33,16 @@ const (
 )
 
 // Read appends consecutive entries from offset from on, or from the topic's start
-// if that is later: at least one, for which it waits if need be.
+// if that is later: at least one, for which it waits if need be. Aborted
+// entries are marked Hidden.
 func (c *Copy) Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error) {
 	for {
 		from = max(from, c.start.Load())
-		if err := c.await(ctx, func() bool { return c.offered > from }); err != nil {
+		var decided uint64
+		if err := c.await(ctx, func() bool {
+			decided = c.decided
+			return min(c.offered, decided) > from
+		}); err != nil {
 			return into, err
 		}
 		records := c.region.cache.get(c.subject.Log, from, maxBytes)
@@ -50,7 +54,7 @@ func (c *Copy) Read(ctx context.Context, from uint64, maxBytes int, into []entry
 			if maxBytes > 1 {
 				c.readAhead(records[len(records)-1].EndOffset())
 			}
-			return topic.Unpack(into, records, from, maxBytes)
+			return c.unpack(into, records, from, decided, maxBytes)
 		}
 		if from >= c.start.Load() {
 			return into, err

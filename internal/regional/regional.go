@@ -15,6 +15,9 @@
 // trailing copies. Confirmed records never change, so these need no fence and no
 // entry in the metadata: the store itself says which it has, and may drop any.
 // A broker keeps only a cache in memory.
+//
+// Records cross whether or not their transaction is decided. A Copy serves them only
+// as far as the owner says that all are, and hides those that it says were aborted.
 package regional
 
 import (
@@ -33,15 +36,19 @@ import (
 // The services' names carry the version of their messages.
 const (
 	// followService is a line from a Copy to the owner, opened with a Ref. The
-	// welcome is a tip, as JSON. Then the owner sends:
+	// welcome is a tip and a topic.Visibility, as JSON. Then the owner sends:
 	followService = "follow/1"
 	// kindTip, a tip as JSON, when the open segment or the start has changed;
 	kindTip = relay.FirstKind
 	// kindProgress: confirmed offset, confirmed position, how many of those entries
-	// are not offered yet, then records to the end.
+	// are not offered yet with a flag in the lowest bit, if that is set how many wait
+	// for a transaction, then records to the end;
 	kindProgress = relay.FirstKind + 1
+	// kindVisibility, after an abort or termination: the readable offset with the
+	// termination in the lowest bit, then the newly aborted as package topic writes them.
+	kindVisibility = relay.FirstKind + 2
 
-	// endService answers a Ref with the confirmed offset, as a uvarint.
+	// endService answers a Ref with the readable offset, as a uvarint.
 	endService = "follow-end/1"
 	// fetchService answers a fetch with records.
 	fetchService = "follow-fetch/1"

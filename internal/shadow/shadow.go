@@ -86,6 +86,11 @@ func (s *shadow) Bounds() (start, end uint64) {
 	return 0, 0
 }
 
+func (s *shadow) Terminated() bool {
+	c := s.copy.Load()
+	return c != nil && c.Terminated()
+}
+
 // Read implements subscription.Host.
 func (s *shadow) Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error) {
 	c := s.copy.Load()

@@ -21,6 +21,9 @@ type Topic interface {
 	Policy() *policy.Effective
 	// Bounds returns the offsets that are known to be readable. It takes no lock.
 	Bounds() (start, end uint64)
+	// Terminated reports whether the end of Bounds is known to be final, which a
+	// shadow learns only while it has consumers. It takes no lock.
+	Terminated() bool
 	// CatchUp makes Bounds include every entry that was confirmed before the call,
 	// or reports that it cannot because the region is cut off.
 	CatchUp(context.Context) (current bool, err error)
