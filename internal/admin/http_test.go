@@ -38,7 +38,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		reason             string
 	}{
 		{"GET", "/", "", 404, "/longhaul/v1/status"},
-		{"GET", "/admin/v3/transactions/coordinators", "", 501, "does not serve"},
+		{"GET", "/admin/v3/transactions/transactionBufferInternalStats/a/b/c", "", 501, "does not serve"},
 		{"PUT", "/admin/v2/tenants/a%2Fb", "", 412, "tenant"},
 		{"PUT", "/admin/v2/tenants/a", "{", 400, "JSON"},
 		{"PUT", "/admin/v2/tenants/a", strings.Repeat(" ", 1<<20+1), 413, "larger than"},

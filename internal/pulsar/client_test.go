@@ -10,7 +10,6 @@ import (
 	"time"
 
 	client "github.com/apache/pulsar-client-go/pulsar"
-	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/stretchr/testify/require"
 )
 
@@ -307,10 +306,8 @@ func testRefusals(t *testing.T, r *rig, topic string) {
 		_, err := r.client.Subscribe(options)
 		require.ErrorContains(t, err, want)
 	}
-	_, err := client.NewClient(client.ClientOptions{URL: r.ServiceURL(), EnableTransaction: true, Logger: clientlog.DefaultNopLogger()})
-	require.ErrorIs(t, err, client.ErrTransactionCoordinatorNotEnabled)
 
 	producer := newProducer(t, r.client, client.ProducerOptions{Topic: topic, Schema: client.NewBytesSchema(nil)})
-	_, err = producer.Send(bounded(t), &client.ProducerMessage{Payload: []byte("bytes")})
+	_, err := producer.Send(bounded(t), &client.ProducerMessage{Payload: []byte("bytes")})
 	require.NoError(t, err)
 }

@@ -64,6 +64,7 @@ type conn struct {
 	out         output
 	pings       pingState
 	requests    requestQueue
+	ended       endedTxns
 	login       login
 	// watched are the namespaces of the topic watchers, by id.
 	watched  map[uint64]string

@@ -31,7 +31,7 @@ func TestRawFrames(t *testing.T) {
 		"slow consumer":   testSlowConsumer,
 		"wide window":     testWideWindow,
 		"unread replies":  testUnreadReplies,
-		"not implemented": testTransactionCommands,
+		"not implemented": testNotImplemented,
 	})
 }
 
@@ -321,18 +321,8 @@ func testUnreadReplies(t *testing.T, r *rig, _ string) {
 	connect(t, r.ServiceURL()).roundTrip()
 }
 
-func testTransactionCommands(t *testing.T, r *rig, topic string) {
+func testNotImplemented(t *testing.T, r *rig, topic string) {
 	c := connect(t, r.ServiceURL())
-	for answer, request := range map[pb.Command_Type]*pb.Command{
-		pb.Command_TC_CLIENT_CONNECT_RESPONSE:       {Type: pb.Command_TC_CLIENT_CONNECT_REQUEST.Enum(), CoordinatorConnect: &pb.CoordinatorConnect{RequestId: one, Coordinator: one}},
-		pb.Command_NEW_TXN_RESPONSE:                 {Type: pb.Command_NEW_TXN.Enum(), NewTxn: &pb.NewTxn{RequestId: one}},
-		pb.Command_ADD_PARTITION_TO_TXN_RESPONSE:    {Type: pb.Command_ADD_PARTITION_TO_TXN.Enum(), AddPartitionToTxn: &pb.AddPartitionToTxn{RequestId: one}},
-		pb.Command_ADD_SUBSCRIPTION_TO_TXN_RESPONSE: {Type: pb.Command_ADD_SUBSCRIPTION_TO_TXN.Enum(), AddSubscriptionToTxn: &pb.AddSubscriptionToTxn{RequestId: one}},
-		pb.Command_END_TXN_RESPONSE:                 {Type: pb.Command_END_TXN.Enum(), EndTxn: &pb.EndTxn{RequestId: one}},
-	} {
-		c.command(request)
-		require.Contains(t, c.expect(answer).String(), "not supported by Longhaul")
-	}
 	c.command(&pb.Command{Type: pb.Command_GET_SCHEMA.Enum(), FetchSchema: &pb.FetchSchema{RequestId: one, Topic: &topic}})
 	require.Equal(t, pb.Code_TopicNotFound, c.expect(pb.Command_GET_SCHEMA_RESPONSE).FetchSchemaResponse.GetCode())
 }

@@ -24,7 +24,7 @@ const acceptTimeout = 25 * time.Second
 var errorTable = transport.ErrorTable{
 	topic.ErrProducerBusy, topic.ErrFull, topic.ErrOverloaded, catalog.ErrTopicNotFound, log.ErrTrimmed,
 	subscription.ErrConsumerBusy, subscription.ErrNotFound, subscription.ErrExists, subscription.ErrHashRanges,
-	subscription.ErrInvalid, subscription.ErrConsumerClosed, subscription.ErrSeek, subscription.ErrDeleted,
+	subscription.ErrTxnEnded, subscription.ErrInvalid, subscription.ErrConsumerClosed, subscription.ErrSeek, subscription.ErrDeleted,
 	subscription.ErrTxnConflict, topic.ErrFenced, topic.ErrTerminated, topic.ErrNotAllowed, topic.ErrQuotaHold, topic.ErrQuotaFail,
 }
 

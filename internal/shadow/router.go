@@ -93,6 +93,7 @@ func NewRouter(o Options) *Router {
 	}
 	r.background.Go(func() { r.review(ctx) })
 	r.background.Go(func() { r.followNamed(ctx) })
+	r.background.Go(func() { r.followPolicies(ctx) })
 	return r
 }
 
