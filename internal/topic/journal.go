@@ -24,7 +24,7 @@ func (t *Topic) Journal(data []byte, done func(offset uint64, err error)) {
 		t.answer(confirmed, ErrClosed)
 		return
 	}
-	body := newOwnRun(offset, s.own, "", offset, data, len(data)+entryOverhead)
+	body := s.startOwnRun(ownRun{offset: offset, settled: offset, first: data}, len(data)+entryOverhead)
 	s.own = s.own.Add(data)
 	s.count(1, len(data))
 	t.appendRecord(appendEntry(body, data, 1, 0), 1)

@@ -44,12 +44,6 @@ func (r *runReader) appendEntries(into []entry.Entry, from uint64, bytes, maxByt
 }
 
 // Unpack appends the entries of a topic's records from an offset on: about
-// maxBytes of them, and at least one if there is one.
-func Unpack(into []entry.Entry, records []segment.Record, from uint64, maxBytes int) ([]entry.Entry, error) {
-	return new(Aborted).Unpack(into, records, from, maxBytes)
-}
-
-// Unpack appends the entries of a topic's records from an offset on: about
 // maxBytes of them, and at least one if there is one. Aborted ones are Hidden.
 func (a *Aborted) Unpack(into []entry.Entry, records []segment.Record, from uint64, maxBytes int) ([]entry.Entry, error) {
 	bytes := 0

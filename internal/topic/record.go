@@ -121,10 +121,6 @@ func (s *state) startOwnRun(h ownRun, size int) []byte {
 	return binary.AppendUvarint(b, s.bytes)
 }
 
-func newOwnRun(offset uint64, mark Mark, producer string, settled uint64, firstEntry []byte, size int) []byte {
-	return (&state{own: mark}).startOwnRun(ownRun{offset: offset, settled: settled, producer: producer, first: firstEntry}, size)
-}
-
 // startCopiedRun starts the next record, for entries of another cluster.
 func (s *state) startCopiedRun(origin Origin, mark Mark, size int) []byte {
 	b := binary.AppendUvarint(newBody(kindEntries, len(origin.Cluster)+headerRoom+size), uint64(hasOrigin|hasProducer))
