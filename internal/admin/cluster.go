@@ -11,7 +11,7 @@ import (
 )
 
 func (s *server) clusterRoutes() []route {
-	return []route{
+	return append(s.brokerRoutes(),
 		prompt("GET "+own+"/status", auth.Operate, s.status),
 		prompt("GET "+v2+"/brokers/health", auth.Probe, s.brokerHealth),
 		prompt("GET "+v2+"/brokers/ready", auth.Probe, s.brokerReady),
@@ -25,15 +25,8 @@ func (s *server) clusterRoutes() []route {
 		handle("DELETE "+own+"/links/{cluster}", auth.Operate, s.removeLink),
 		handle("GET "+v2+"/brokers", auth.Operate, s.listBrokers),
 		handle("GET "+v2+"/brokers/{cluster}", auth.Operate, s.listBrokers),
-		handle("GET "+v2+"/clusters", auth.Operate, s.listClusters),
-		handle("GET "+v2+"/tenants", auth.Operate, s.listTenants),
-		handle("GET "+nsPath, auth.Operate, onNamespace(s.getNamespace)),
-		handle("PUT "+nsPath, auth.Operate, onNamespace(s.createNamespace)),
-		handle("DELETE "+nsPath, auth.Operate, onNamespace(s.deleteNamespace)),
-		handle("GET "+nsPath+"/topics", auth.Operate, onNamespace(s.listTopicsByMode)),
-		handle("GET "+nsPath+"/replication", auth.Operate, onNamespace(s.getReplication)),
-		handle("POST "+nsPath+"/replication", auth.Operate, onNamespace(s.setReplication)),
-	}
+		handle("GET "+v2+"/clusters", auth.Connect, s.listClusters),
+	)
 }
 
 func (s *server) status(r *http.Request) (any, error) {

@@ -8,25 +8,33 @@ import (
 	"strings"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
 // createTopic makes a topic, or a shadow topic if the properties name a source.
-func (s *server) createTopic(ctx context.Context, name names.Topic, partitions int, properties map[string]string) error {
+func (s *server) createTopic(r *http.Request, name names.Topic, partitions int, properties map[string]string) error {
 	text, isShadow := properties[client.ShadowSource]
 	delete(properties, client.ShadowSource)
-	if len(properties) > 0 {
-		return unsupported("the only property that a topic can have is %s; leave out the others", client.ShadowSource)
-	}
 	if !isShadow {
-		return s.Catalog.CreateTopic(ctx, name, partitions)
+		return s.Catalog.CreateTopicWith(r.Context(), name, partitions, properties)
 	}
-	source, err := names.ParseTopic(text)
+	source, err := s.shadowSource(r, text)
 	if err != nil {
 		return fmt.Errorf("%s: %w", client.ShadowSource, err)
 	}
-	return s.Catalog.CreateShadowTopic(ctx, name, source, partitions, false)
+	return s.Catalog.CreateShadowTopicWith(r.Context(), name, source, partitions, false, properties)
+}
+
+// shadowSource checks the source of a new shadow topic. Whoever has a shadow topic
+// can let others read its source, so the caller must administer that too.
+func (s *server) shadowSource(r *http.Request, text string) (names.Topic, error) {
+	source, err := names.ParseTopic(text)
+	if err != nil {
+		return "", err
+	}
+	return source, s.permit(r, auth.Administer, auth.OnTopic(source, ""))
 }
 
 // createListedShadow does both of Pulsar's steps at once, so that it cannot undo
@@ -36,7 +44,7 @@ func (s *server) createListedShadow(r *http.Request, name names.Topic) (any, err
 	if err := readOwnBody(r, &body); err != nil {
 		return nil, err
 	}
-	source, err := names.ParseTopic(string(body.Source))
+	source, err := s.shadowSource(r, string(body.Source))
 	if err != nil {
 		return nil, err
 	}
@@ -45,15 +53,6 @@ func (s *server) createListedShadow(r *http.Request, name names.Topic) (any, err
 		return nil, err
 	}
 	return nil, s.Catalog.CreateShadowTopic(r.Context(), name, source, partitions, true)
-}
-
-func (s *server) getProperties(r *http.Request, name names.Topic) (any, error) {
-	_, err := s.Catalog.Partitions(r.Context(), name)
-	properties := map[string]names.Topic{}
-	if is, ok := s.Catalog.ShadowTopic(name); ok {
-		properties[client.ShadowSource] = is.Source
-	}
-	return properties, err
 }
 
 func (s *server) getShadowTopics(r *http.Request, name names.Topic) (any, error) {

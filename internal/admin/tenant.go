@@ -5,9 +5,20 @@ import (
 	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
+
+func (s *server) tenantRoutes() []route {
+	return []route{
+		handle("GET "+v2+"/tenants", auth.Operate, s.listTenants),
+		handle("GET "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.getTenant)),
+		handle("PUT "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.createTenant)),
+		handle("POST "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.updateTenant)),
+		handle("DELETE "+v2+"/tenants/{tenant}", auth.Operate, onTenant(s.deleteTenant)),
+	}
+}
 
 func (s *server) listTenants(*http.Request) (any, error) { return s.Catalog.Tenants(), nil }
 
@@ -44,8 +55,10 @@ func (s *server) updateTenant(r *http.Request, name string) (any, error) {
 }
 
 func (s *server) deleteTenant(r *http.Request, name string) (any, error) {
-	if err := refuseOptions(r, "force"); err != nil {
+	if force, err := option(r, "force", false); err != nil {
 		return nil, err
+	} else if force {
+		return nil, s.Catalog.PurgeTenant(r.Context(), name)
 	}
 	return nil, s.Catalog.DeleteTenant(r.Context(), name)
 }
@@ -56,13 +69,11 @@ func readTenant(r *http.Request) (catalog.Tenant, error) {
 		return catalog.Tenant{}, err
 	}
 	// Pulsar's command line sends one empty role when it is given none.
-	if slices.ContainsFunc(body.AdminRoles, func(role string) bool { return role != "" }) {
-		return catalog.Tenant{}, unsupported("adminRoles cannot be honoured: Longhaul has no authentication yet")
-	}
+	roles := slices.DeleteFunc(body.AdminRoles, func(role string) bool { return role == "" })
 	for _, cluster := range body.AllowedClusters {
 		if err := names.Check("cluster", cluster); err != nil {
 			return catalog.Tenant{}, err
 		}
 	}
-	return catalog.Tenant{Clusters: body.AllowedClusters}, nil
+	return catalog.Tenant{AdminRoles: roles, Clusters: body.AllowedClusters}, nil
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
@@ -20,20 +20,19 @@ import (
 
 func (s *server) topicRoutes() []route {
 	return []route{
-		prompt("GET /lookup/v2/topic/persistent/{tenant}/{ns}/{topic}", auth.Lookup, onTopic(s.lookup)),
-		prompt(v2+"/persistent/{tenant}/{ns}/{topic}/persistence", auth.Administer, refusePersistence),
+		prompt("GET /lookup/v2/topic/{domain}/{tenant}/{ns}/{topic}", auth.Lookup, onTopic(s.lookup)),
+		prompt(topicPath+"/persistence", auth.Administer, refusePersistence),
 		handle("PUT "+own+"/topics/{tenant}/{ns}/{topic}/shadow-of", auth.Administer, onTopic(s.createListedShadow)),
-		handle("GET "+v2+"/persistent/{tenant}/{ns}", auth.Administer, onNamespace(s.listTopics)),
-		handle("GET "+v2+"/persistent/{tenant}/{ns}/partitioned", auth.Administer, onNamespace(s.listPartitionedTopics)),
-		handle("GET "+v2+"/non-persistent/{tenant}/{ns}", auth.Administer, onNamespace(s.listNoTopics)),
-		handle("GET "+v2+"/non-persistent/{tenant}/{ns}/partitioned", auth.Administer, onNamespace(s.listNoTopics)),
+		handle("GET "+nsPath+"/topics", auth.Lookup, onNamespace(s.listTopicsByMode)),
+		handle("GET "+v2+"/{domain}/{tenant}/{ns}", auth.Lookup, onNamespace(s.listTopics)),
+		handle("GET "+v2+"/{domain}/{tenant}/{ns}/partitioned", auth.Lookup, onNamespace(s.listPartitionedTopics)),
+		handle("POST "+topicPath+"/createMissedPartitions", auth.Administer, onTopic(s.createMissedPartitions)),
 		handle("PUT "+topicPath, auth.Administer, onTopic(s.createPlainTopic)),
 		handle("DELETE "+topicPath, auth.Administer, onTopic(s.deletePlainTopic)),
 		handle("GET "+topicPath+"/partitions", auth.Lookup, onTopic(s.getPartitions)),
 		handle("PUT "+topicPath+"/partitions", auth.Administer, onTopic(s.createPartitionedTopic)),
 		handle("POST "+topicPath+"/partitions", auth.Administer, onTopic(s.growTopic)),
 		handle("DELETE "+topicPath+"/partitions", auth.Administer, onTopic(s.deletePartitionedTopic)),
-		handle("GET "+topicPath+"/properties", auth.Administer, onTopic(s.getProperties)),
 		handle("GET "+topicPath+"/shadowTopics", auth.Administer, onTopic(s.getShadowTopics)),
 		handle("PUT "+topicPath+"/shadowTopics", auth.Administer, onTopic(s.putShadowTopics)),
 		handle("DELETE "+topicPath+"/shadowTopics", auth.Administer, onTopic(s.deleteShadowTopics)),
@@ -41,7 +40,7 @@ func (s *server) topicRoutes() []route {
 }
 
 func (s *server) lookup(r *http.Request, name names.Topic) (any, error) {
-	if _, err := s.partitionsIfCreated(r, name); err != nil {
+	if _, err := s.Catalog.PartitionsOnUse(r.Context(), name); err != nil {
 		return nil, err
 	}
 	caller, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address, no range has it.
@@ -49,31 +48,32 @@ func (s *server) lookup(r *http.Request, name names.Topic) (any, error) {
 	return map[string]string{"brokerUrl": location.ServiceURL, "nativeUrl": location.ServiceURL, "httpUrl": location.AdminURL}, err
 }
 
-func (s *server) listTopics(_ *http.Request, ns names.Namespace) (any, error) {
-	_, err := s.Catalog.Policies(ns)
-	return s.Catalog.Topics(ns), err
+func (s *server) listTopics(r *http.Request, ns names.Namespace) (any, error) {
+	return s.topicsIn(r, ns, r.PathValue("domain"), s.Catalog.TopicsIn(ns, ""))
 }
 
-func (s *server) listPartitionedTopics(_ *http.Request, ns names.Namespace) (any, error) {
-	_, err := s.Catalog.Policies(ns)
-	return s.Catalog.PartitionedTopics(ns), err
+func (s *server) listPartitionedTopics(r *http.Request, ns names.Namespace) (any, error) {
+	return s.topicsIn(r, ns, r.PathValue("domain"), s.Catalog.PartitionedTopics(ns))
 }
 
-// listNoTopics lists the non-persistent topics, of which there are never any.
-func (s *server) listNoTopics(_ *http.Request, ns names.Namespace) (any, error) {
-	_, err := s.Catalog.Policies(ns)
-	return []names.Topic{}, err
-}
+var modeDomains = map[string]string{"": names.Persistent, "PERSISTENT": names.Persistent, "NON_PERSISTENT": names.NonPersistent, "ALL": ""}
 
 func (s *server) listTopicsByMode(r *http.Request, ns names.Namespace) (any, error) {
-	switch mode := r.URL.Query().Get("mode"); mode {
-	case "", "PERSISTENT", "ALL":
-		return s.listTopics(r, ns)
-	case "NON_PERSISTENT":
-		return s.listNoTopics(r, ns)
-	default:
+	mode := r.URL.Query().Get("mode")
+	domain, known := modeDomains[mode]
+	if !known {
 		return nil, refuse(errBadRequest, "mode must be PERSISTENT, NON_PERSISTENT or ALL, not %.40q", mode)
 	}
+	return s.topicsIn(r, ns, domain, s.Catalog.TopicsIn(ns, ""))
+}
+
+// topicsIn keeps the topics of one domain, or with "" of both.
+func (s *server) topicsIn(r *http.Request, ns names.Namespace, domain string, topics []names.Topic) (any, error) {
+	system, err := option(r, "includeSystemTopic", false)
+	if err == nil {
+		_, err = s.Catalog.Policies(ns)
+	}
+	return slices.DeleteFunc(topics, func(t names.Topic) bool { return domain != "" && t.Domain() != domain || t.System() && !system }), err
 }
 
 func (s *server) createPlainTopic(r *http.Request, name names.Topic) (any, error) {
@@ -81,48 +81,55 @@ func (s *server) createPlainTopic(r *http.Request, name names.Topic) (any, error
 	if err := readBody(r, &properties); err != nil {
 		return nil, err
 	}
-	return nil, s.createTopic(r.Context(), name, 0, properties)
+	return nil, s.createTopic(r, name, 0, properties)
 }
 
+// createPartitionedTopic and growTopic cannot keep a count to this cluster, because
+// links always carry it.
 func (s *server) createPartitionedTopic(r *http.Request, name names.Topic) (any, error) {
-	partitions, properties, err := readPartitions(r, "createLocalTopicOnly")
-	if err != nil {
+	partitions, properties, err := readPartitions(r)
+	if err := cmp.Or(err, s.refuseIfCopied(r, name.Namespace(), "createLocalTopicOnly")); err != nil {
 		return nil, err
 	}
-	return nil, s.createTopic(r.Context(), name, partitions, properties)
+	return nil, s.createTopic(r, name, partitions, properties)
 }
 
 func (s *server) growTopic(r *http.Request, name names.Topic) (any, error) {
-	partitions, properties, err := readPartitions(r, "updateLocalTopicOnly")
-	if err := cmp.Or(err, refuseProperties(properties)); err != nil {
+	partitions, properties, err := readPartitions(r)
+	if err := cmp.Or(err, s.refuseIfCopied(r, name.Namespace(), "updateLocalTopicOnly")); err != nil {
 		return nil, err
+	} else if len(properties) > 0 {
+		return nil, refuse(errBadRequest, "growing a topic does not set its properties; PUT them to its /properties")
+	}
+	if now := s.Catalog.Whole(name).Partitions; partitions < now {
+		return nil, refuse(errUnprocessable, "Desired partitions %d can't be less than the current partitions %d.", partitions, now)
 	}
 	return nil, s.Catalog.GrowTopic(r.Context(), name, partitions)
 }
 
-// readPartitions reads a bare count or {"partitions": n}. Links always carry
-// partition counts, so the option to keep one local is refused.
-func readPartitions(r *http.Request, localOnly string) (int, map[string]string, error) {
+// createMissedPartitions has only to find the topic: a partition exists from the
+// moment that its topic's count covers it, so none is ever missed.
+func (s *server) createMissedPartitions(r *http.Request, name names.Topic) (any, error) {
+	_, err := s.Catalog.Partitions(r.Context(), name)
+	return nil, err
+}
+
+// readPartitions reads a bare count or {"partitions": n}.
+func readPartitions(r *http.Request) (int, map[string]string, error) {
 	var text json.RawMessage
-	if err := errors.Join(refuseOptions(r, localOnly), readBody(r, &text)); err != nil {
+	if err := readBody(r, &text); err != nil {
 		return 0, nil, err
 	}
 	var body struct {
 		Partitions int               `json:"partitions"`
 		Properties map[string]string `json:"properties"`
 	}
-	if json.Unmarshal(text, &body.Partitions) != nil && json.Unmarshal(text, &body) != nil ||
-		body.Partitions < 1 || body.Partitions > catalog.MaxPartitions {
-		return 0, nil, refuse(errBadRequest, "the number of partitions must be from 1 to %d", catalog.MaxPartitions)
+	if json.Unmarshal(text, &body.Partitions) != nil && json.Unmarshal(text, &body) != nil {
+		return 0, nil, refuse(errBadRequest, "the body must be a number of partitions from 1 to %d", catalog.MaxPartitions)
+	} else if body.Partitions < 1 || body.Partitions > catalog.MaxPartitions {
+		return 0, nil, refuse(errNotAcceptable, "Number of partitions should be more than 0 and at most %d", catalog.MaxPartitions)
 	}
 	return body.Partitions, body.Properties, nil
-}
-
-func refuseProperties(properties map[string]string) error {
-	if len(properties) > 0 {
-		return unsupported("properties cannot be kept yet; leave them out")
-	}
-	return nil
 }
 
 func (s *server) getPartitions(r *http.Request, name names.Topic) (any, error) {
@@ -132,21 +139,11 @@ func (s *server) getPartitions(r *http.Request, name names.Topic) (any, error) {
 	}
 	var reply client.Partitioning
 	if willCreate {
-		reply.Partitions, err = s.partitionsIfCreated(r, name)
+		reply.Partitions, err = s.Catalog.PartitionsOnUse(r.Context(), name)
 	} else {
 		reply.Partitions, err = s.Catalog.Partitions(r.Context(), name)
 	}
 	return reply, err
-}
-
-// partitionsIfCreated counts a topic's partitions as they will be once a client
-// has used it, which creates a plain topic.
-func (s *server) partitionsIfCreated(r *http.Request, name names.Topic) (int, error) {
-	partitions, err := s.Catalog.Partitions(r.Context(), name)
-	if _, index := name.SplitPartition(); index < 0 && errors.Is(err, catalog.ErrTopicNotFound) {
-		return 0, nil
-	}
-	return partitions, err
 }
 
 func (s *server) deletePlainTopic(r *http.Request, name names.Topic) (any, error) {

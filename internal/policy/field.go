@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,6 +65,7 @@ type member interface {
 	Clear(*Settings)
 
 	check(*Settings) error
+	copy(to, from *Settings)
 	apply(*Effective, *Settings)
 }
 
@@ -109,6 +111,8 @@ func (v value[T]) Set(s *Settings, text []byte) error {
 
 func (v value[T]) Clear(s *Settings) { *v.at(s) = nil }
 
+func (v value[T]) copy(to, from *Settings) { *v.at(to) = cmp.Or(*v.at(from), *v.at(to)) }
+
 func (v value[T]) check(s *Settings) error {
 	if set := *v.at(s); set != nil && v.valid != nil {
 		return v.valid(set)
@@ -147,6 +151,16 @@ func (s *Settings) Patch(changes map[string]json.RawMessage) error {
 		}
 	}
 	return nil
+}
+
+// Merge lays each of the settings over those before it.
+func Merge(layers ...*Settings) (merged Settings) {
+	for _, layer := range layers {
+		for _, f := range Fields {
+			f.copy(&merged, layer)
+		}
+	}
+	return merged
 }
 
 // FieldNamed finds a row of Fields.

@@ -3,15 +3,10 @@ package pulsar
 import (
 	"context"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"net"
-	"slices"
-	"strings"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
-	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 )
@@ -101,32 +96,4 @@ func (c *conn) clientOf(r *pb.Lookup) shadow.Client {
 		client.Address = address.AddrPort().Addr()
 	}
 	return client
-}
-
-// listTopics answers from the catalog's cache. It runs on the reader, so that a
-// connection builds one long answer at a time.
-func (c *conn) listTopics(r *pb.Topics) {
-	ns, err := names.ParseNamespace(r.GetNamespace())
-	if err != nil {
-		c.refuse(r.GetRequestId(), err)
-		return
-	}
-	var topics []string
-	if r.GetMode() != pb.Topics_NON_PERSISTENT {
-		for _, name := range c.server.options.Catalog.Topics(ns) {
-			topics = append(topics, string(name))
-		}
-	}
-	slices.Sort(topics)
-	hash := fmt.Sprintf("%08x", crc32.Checksum([]byte(strings.Join(topics, ",")), crc32.MakeTable(crc32.Castagnoli)))
-	response := &pb.TopicsResponse{RequestId: r.RequestId, Hash: &hash, Changed: new(hash != r.GetHash())}
-	if response.GetChanged() {
-		response.Topics = topics
-	}
-	if size := response.SizeVT(); size > wire.MaxMessageSize {
-		c.refuse(r.GetRequestId(), fmt.Errorf("%w: the %d topic names of %s take %d bytes, and clients accept %d",
-			wire.ErrTooLarge, len(topics), ns, size, wire.MaxMessageSize))
-		return
-	}
-	c.reply(&pb.Command{Type: pb.Command_GET_TOPICS_OF_NAMESPACE_RESPONSE.Enum(), TopicsResponse: response})
 }

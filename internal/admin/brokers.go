@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/policy"
+)
+
+// brokerRoutes are Pulsar's endpoints about clusters and brokers. A broker's
+// configuration is the cluster's defaults.
+func (s *server) brokerRoutes() []route {
+	const configuration = v2 + "/brokers/configuration"
+	routes := []route{
+		handle("GET "+v2+"/clusters/{cluster}", auth.Operate, s.getCluster),
+		handle("PUT "+v2+"/clusters/{cluster}", auth.Operate, s.createCluster),
+		handle("GET "+v2+"/brokers/leaderBroker", auth.Operate, s.leaderBroker),
+		prompt("GET "+configuration, auth.Operate, defaultNames),
+		prompt("GET "+configuration+"/{$}", auth.Operate, defaultNames),
+		handle("GET "+configuration+"/values", auth.Operate, s.changedDefaults),
+		handle("GET "+configuration+"/runtime", auth.Operate, s.allDefaults),
+		handle("POST "+configuration+"/{name}/{value}", auth.Operate, s.setDefault),
+		handle("DELETE "+configuration+"/{name}", auth.Operate, s.setDefault),
+	}
+	for _, part := range []string{"functions", "worker", "worker-stats", "source", "sources", "sink", "sinks", "packages"} {
+		routes = append(routes, prompt(v2+"/"+part+"/", auth.Connect, refuseFunctions), prompt("/admin/v3/"+part+"/", auth.Connect, refuseFunctions))
+	}
+	return routes
+}
+
+func refuseFunctions(*http.Request) (any, error) {
+	return nil, unsupported("Longhaul runs no Functions or connectors and keeps no packages; run that code as a client")
+}
+
+func (s *server) getCluster(r *http.Request) (any, error) {
+	switch cluster := r.PathValue("cluster"); {
+	case cluster == s.Catalog.Cluster():
+		return map[string]string{"serviceUrl": s.Node.AdminURL, "brokerServiceUrl": s.Node.ServiceURL}, nil
+	case slices.Contains(s.clusters(), cluster):
+		return nil, unsupported("a link does not tell where clients reach cluster %s; ask a node of it", cluster)
+	}
+	return nil, refuse(errNoEndpoint, "Cluster does not exist")
+}
+
+func (s *server) createCluster(r *http.Request) (any, error) {
+	if slices.Contains(s.clusters(), r.PathValue("cluster")) {
+		return nil, refuse(catalog.ErrExists, "Cluster already exists")
+	}
+	return nil, unsupported("a cluster becomes known by being linked; use 'longhaul link invite'")
+}
+
+// leaderBroker names the same live broker whichever node is asked. No broker leads.
+func (s *server) leaderBroker(*http.Request) (any, error) {
+	brokers := liveBrokers(s.Roster.View())
+	if len(brokers) == 0 {
+		return nil, refuse(errUnavailable, "no broker is alive")
+	}
+	_, address, _ := strings.Cut(brokers[0].AdminURL, "://")
+	return map[string]string{"brokerId": address, "serviceUrl": brokers[0].AdminURL}, nil
+}
+
+func defaultNames(*http.Request) (any, error) { return policy.DefaultNames(), nil }
+
+func (s *server) changedDefaults(*http.Request) (any, error) {
+	return object(s.Catalog.ClusterDefaults()), nil
+}
+
+func (s *server) allDefaults(*http.Request) (any, error) {
+	all := s.Catalog.ClusterDefaults().Complete()
+	all["clusterName"] = s.Catalog.Cluster()
+	return all, nil
+}
+
+// setDefault answers 200 with no body, as Pulsar does.
+func (s *server) setDefault(r *http.Request) (any, error) {
+	name := r.PathValue("name")
+	if !slices.Contains(policy.DefaultNames(), name) {
+		return nil, refuse(errPrecondition, "Can't update non-dynamic configuration %.80q; GET %s/brokers/configuration lists the names", name, v2)
+	}
+	return plainText(""), s.Catalog.SetDefault(r.Context(), name, r.PathValue("value"))
+}
