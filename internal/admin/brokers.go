@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -35,10 +36,18 @@ func refuseFunctions(*http.Request) (any, error) {
 	return nil, unsupported("Longhaul runs no Functions or connectors and keeps no packages; run that code as a client")
 }
 
+// clusterData is Pulsar's ClusterData.
+type clusterData struct {
+	AdminURL      string `json:"serviceUrl,omitempty"`
+	AdminURLTLS   string `json:"serviceUrlTls,omitempty"`
+	ServiceURL    string `json:"brokerServiceUrl,omitempty"`
+	ServiceURLTLS string `json:"brokerServiceUrlTls,omitempty"`
+}
+
 func (s *server) getCluster(r *http.Request) (any, error) {
 	switch cluster := r.PathValue("cluster"); {
 	case cluster == s.Catalog.Cluster():
-		return map[string]string{"serviceUrl": s.Node.AdminURL, "brokerServiceUrl": s.Node.ServiceURL}, nil
+		return clusterData{s.Node.AdminURL, s.Node.AdminURLTLS, s.Node.ServiceURL, s.Node.ServiceURLTLS}, nil
 	case slices.Contains(s.clusters(), cluster):
 		return nil, unsupported("a link does not tell where clients reach cluster %s; ask a node of it", cluster)
 	}
@@ -58,8 +67,9 @@ func (s *server) leaderBroker(*http.Request) (any, error) {
 	if len(brokers) == 0 {
 		return nil, refuse(errUnavailable, "no broker is alive")
 	}
-	_, address, _ := strings.Cut(brokers[0].AdminURL, "://")
-	return map[string]string{"brokerId": address, "serviceUrl": brokers[0].AdminURL}, nil
+	url := cmp.Or(brokers[0].AdminURL, brokers[0].AdminURLTLS)
+	_, address, _ := strings.Cut(url, "://")
+	return map[string]string{"brokerId": address, "serviceUrl": url}, nil
 }
 
 func defaultNames(*http.Request) (any, error) { return policy.DefaultNames(), nil }

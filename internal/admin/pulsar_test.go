@@ -50,7 +50,6 @@ func TestTenantsAndNamespaces(t *testing.T) {
 	acme := utils.TenantData{Name: "acme", AllowedClusters: []string{"east"}}
 	require.NoError(t, tenants.Create(acme))
 	requireRefused(t, http.StatusConflict, tenants.Create(acme))
-	requireRefused(t, http.StatusNotImplemented, tenants.Create(utils.TenantData{Name: "other", AdminRoles: []string{"ops"}}))
 	acme.AllowedClusters = []string{"east", "west"}
 	require.NoError(t, tenants.Update(acme))
 	require.Equal(t, acme.AllowedClusters, must(tenants.Get("acme")).AllowedClusters)
@@ -59,10 +58,6 @@ func TestTenantsAndNamespaces(t *testing.T) {
 	require.NoError(t, namespaces.CreateNamespace("acme/a"))
 	require.NoError(t, namespaces.CreateNsWithPolices("acme/b", *utils.NewDefaultPolicies()))
 	requireRefused(t, http.StatusNotFound, namespaces.CreateNamespace("absent/a"))
-	requireRefused(t, http.StatusNotImplemented, namespaces.CreateNsWithNumBundles("acme/c", 8))
-	requireRefused(t, http.StatusNotImplemented, namespaces.CreateNsWithPolices("acme/c", utils.Policies{MessageTTLInSeconds: new(60)}))
-	requireRefused(t, http.StatusNotImplemented, namespaces.CreateNsWithPolices("acme/c", utils.Policies{RetentionPolicies: &utils.RetentionPolicies{}}))
-	requireRefused(t, http.StatusNotImplemented, namespaces.SetRetention("acme/a", utils.NewRetentionPolicies(10, 10)))
 	require.Equal(t, []string{"acme/a", "acme/b"}, must(namespaces.GetNamespaces("acme")))
 	require.Equal(t, []string{"east"}, must(namespaces.GetPolicies("acme/a")).ReplicationClusters)
 
@@ -103,8 +98,7 @@ func TestTopics(t *testing.T) {
 	require.NoError(t, topics.Create(split, 1))
 	require.NoError(t, topics.Update(split, 2))
 	requireRefused(t, http.StatusConflict, topics.Create(plain, 2))
-	requireRefused(t, http.StatusConflict, topics.Update(split, 1))
-	requireRefused(t, http.StatusNotImplemented, topics.CreateWithProperties(topicNamed("other"), 2, map[string]string{"a": "b"}))
+	requireRefused(t, http.StatusUnprocessableEntity, topics.Update(split, 1))
 	require.Equal(t, 2, must(topics.GetMetadata(split)).Partitions)
 	require.Zero(t, must(topics.GetMetadata(plain)).Partitions)
 	require.Equal(t, n.ServiceURL(), must(topics.Lookup(plain)).BrokerURL)

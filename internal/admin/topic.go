@@ -96,15 +96,20 @@ func (s *server) createPartitionedTopic(r *http.Request, name names.Topic) (any,
 
 func (s *server) growTopic(r *http.Request, name names.Topic) (any, error) {
 	partitions, properties, err := readPartitions(r)
-	if err := cmp.Or(err, s.refuseIfCopied(r, name.Namespace(), "updateLocalTopicOnly")); err != nil {
+	if err := cmp.Or(err, refuseProperties(properties), s.refuseIfCopied(r, name.Namespace(), "updateLocalTopicOnly")); err != nil {
 		return nil, err
-	} else if len(properties) > 0 {
-		return nil, refuse(errBadRequest, "growing a topic does not set its properties; PUT them to its /properties")
 	}
 	if now := s.Catalog.Whole(name).Partitions; partitions < now {
 		return nil, refuse(errUnprocessable, "Desired partitions %d can't be less than the current partitions %d.", partitions, now)
 	}
 	return nil, s.Catalog.GrowTopic(r.Context(), name, partitions)
+}
+
+func refuseProperties(properties map[string]string) error {
+	if len(properties) > 0 {
+		return unsupported("this call does not set properties; leave them out")
+	}
+	return nil
 }
 
 // createMissedPartitions has only to find the topic: a partition exists from the

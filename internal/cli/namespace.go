@@ -11,11 +11,13 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 func newNamespaceCommand() *cobra.Command {
 	return group("namespace", "Manage namespaces, which hold topics and say where they are copied",
-		newNamespaceListCommand(), newNamespaceCreateCommand(), newNamespaceDescribeCommand(), newNamespaceSetCommand(), newNamespaceDeleteCommand())
+		newNamespaceListCommand(), newNamespaceCreateCommand(), newNamespaceDescribeCommand(), newNamespaceSetCommand(),
+		newGrantCommand(policy.OnNamespace), newRevokeCommand(policy.OnNamespace), newNamespaceDeleteCommand())
 }
 
 // onNamespace returns a command whose argument is a namespace.
@@ -73,7 +75,7 @@ func newNamespaceCreateCommand() *cobra.Command {
 func newNamespaceDescribeCommand() *cobra.Command {
 	return onNamespace(&cobra.Command{
 		Use:     "describe NAMESPACE",
-		Short:   "Show a namespace's durability, its routes and how many topics it has",
+		Short:   "Show a namespace's durability, routes, policies, grants and number of topics",
 		Example: "  longhaul namespace describe public/default",
 	}, func(cmd *cobra.Command, api *client.Client, ns names.Namespace) error {
 		routes, err := api.Routes(cmd.Context(), string(ns))
@@ -88,12 +90,18 @@ func newNamespaceDescribeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return report(cmd, map[string]any{"name": ns, "durability": durability, "routes": routes, "topics": len(topics)}, func(w io.Writer) {
+		policies, err := api.Policies(cmd.Context(), client.OfNamespace(ns))
+		if err != nil {
+			return err
+		}
+		value := map[string]any{"name": ns, "durability": durability, "routes": routes, "topics": len(topics), "policies": policies}
+		return report(cmd, value, func(w io.Writer) {
 			t := newTable(w)
 			t.row("Namespace", ns)
 			t.row("Durability", durability)
 			t.row("Routes", formatRoutes(routes))
 			t.row("Topics", len(topics))
+			policyRows(t, policies)
 			t.end()
 		})
 	})
@@ -102,21 +110,29 @@ func newNamespaceDescribeCommand() *cobra.Command {
 func newNamespaceSetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set NAMESPACE",
-		Short: "Set a namespace's durability, or between which clusters it is copied",
-		Long: `Set where a namespace's messages must be synced before they are acknowledged, or
-between which linked clusters it is copied. New routes replace the old ones. Both
-take effect under traffic, and no messages are deleted.`,
-		Example: `  longhaul namespace set public/default --durability regions=2
+		Short: "Set a namespace's policies, durability or routes",
+		Long: `Set a namespace's policies, where its messages must be synced before they are
+acknowledged, or between which linked clusters it is copied. All take effect under
+traffic. New routes replace the old ones, and delete no messages.
+
+` + policyHelp,
+		Example: `  longhaul namespace set public/default --retention 30d,100GB --ttl 7d
+  longhaul namespace set public/default --size-quota 10GB,evict --publish-rate 5000
+  longhaul namespace set public/default --durability regions=2
   longhaul namespace set public/default --replicate east,west
   longhaul namespace set public/default --replicate 'edge1>hub,edge2>hub'
   longhaul namespace set public/default --replicate ''`,
 	}
 	replicate := cmd.Flags().String("replicate", "", "`routes`: a,b for a full mesh, 'a>b,b>c' for single directions, '' for none")
 	level := cmd.Flags().String("durability", "", "`rule`: default, local (in the owner's region only) or regions=N")
+	addPolicyFlags(cmd, policy.OnNamespace)
 	return onNamespace(cmd, func(cmd *cobra.Command, api *client.Client, ns names.Namespace) error {
 		setRoutes, setDurability := cmd.Flags().Changed("replicate"), cmd.Flags().Changed("durability")
-		if !setRoutes && !setDurability {
-			return usagef("nothing to set: give --durability or --replicate")
+		changes, err := policyChanges(cmd)
+		if err != nil {
+			return err
+		} else if !setRoutes && !setDurability && len(changes) == 0 {
+			return usagef("nothing to set: give --durability, --replicate or a policy, such as --retention")
 		}
 		routes, err := parseRoutes(*replicate)
 		if err != nil {
@@ -140,6 +156,14 @@ take effect under traffic, and no messages are deleted.`,
 				return err
 			}
 			changed["routes"], text = routes, text+fmt.Sprintf("Routes of %s: %s\n", ns, formatRoutes(routes))
+		}
+		if len(changes) > 0 {
+			if err := api.SetPolicies(cmd.Context(), client.OfNamespace(ns), changes); err != nil && text != "" {
+				return fmt.Errorf("the policies are not set, though the rest is: %w", err)
+			} else if err != nil {
+				return err
+			}
+			changed["policies"], text = changes, text+formatChanges(client.OfNamespace(ns), changes)
 		}
 		return report(cmd, changed, func(w io.Writer) { fmt.Fprint(w, text) })
 	})

@@ -11,7 +11,10 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
-const clustersHelp = "the `clusters` that the tenant's namespaces may be copied between (none: any)"
+const (
+	rolesHelp    = "the `roles` that may do anything inside the tenant"
+	clustersHelp = "the `clusters` that the tenant's namespaces may be copied between (none: any)"
+)
 
 func newTenantCommand() *cobra.Command {
 	return group("tenant", "Manage tenants, which own namespaces",
@@ -45,10 +48,11 @@ func newTenantListCommand() *cobra.Command {
 }
 
 func newTenantCreateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "create TENANT", Short: "Create a tenant", Example: "  longhaul tenant create acme"}
+	cmd := &cobra.Command{Use: "create TENANT", Short: "Create a tenant", Example: "  longhaul tenant create acme --admin-roles ops"}
+	roles := cmd.Flags().StringSlice("admin-roles", nil, rolesHelp)
 	clusters := cmd.Flags().StringSlice("clusters", nil, clustersHelp)
 	return onTenant(cmd, func(cmd *cobra.Command, api *client.Client, name string) error {
-		if err := api.CreateTenant(cmd.Context(), name, client.Tenant{AllowedClusters: *clusters}); err != nil {
+		if err := api.CreateTenant(cmd.Context(), name, client.Tenant{AdminRoles: *roles, AllowedClusters: *clusters}); err != nil {
 			return err
 		}
 		return reportChange(cmd, "Tenant", name, "created")
@@ -57,12 +61,24 @@ func newTenantCreateCommand() *cobra.Command {
 
 func newTenantSetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "set TENANT", Short: "Change a tenant", Example: "  longhaul tenant set acme --clusters east,west"}
+	roles := cmd.Flags().StringSlice("admin-roles", nil, rolesHelp)
 	clusters := cmd.Flags().StringSlice("clusters", nil, clustersHelp)
 	return onTenant(cmd, func(cmd *cobra.Command, api *client.Client, name string) error {
-		if !cmd.Flags().Changed("clusters") {
-			return usagef("nothing to set: give --clusters")
+		setRoles, setClusters := cmd.Flags().Changed("admin-roles"), cmd.Flags().Changed("clusters")
+		if !setRoles && !setClusters {
+			return usagef("nothing to set: give --clusters or --admin-roles")
 		}
-		if err := api.UpdateTenant(cmd.Context(), name, client.Tenant{AllowedClusters: *clusters}); err != nil {
+		tenant, err := api.Tenant(cmd.Context(), name)
+		if err != nil {
+			return err
+		}
+		if setRoles {
+			tenant.AdminRoles = *roles
+		}
+		if setClusters {
+			tenant.AllowedClusters = *clusters
+		}
+		if err := api.UpdateTenant(cmd.Context(), name, tenant); err != nil {
 			return err
 		}
 		return reportChange(cmd, "Tenant", name, "changed")
@@ -72,7 +88,7 @@ func newTenantSetCommand() *cobra.Command {
 func newTenantDescribeCommand() *cobra.Command {
 	return onTenant(&cobra.Command{
 		Use:     "describe TENANT",
-		Short:   "Show a tenant's allowed clusters and its namespaces",
+		Short:   "Show a tenant's admin roles, allowed clusters and namespaces",
 		Example: "  longhaul tenant describe public",
 	}, func(cmd *cobra.Command, api *client.Client, name string) error {
 		tenant, err := api.Tenant(cmd.Context(), name)
@@ -83,10 +99,11 @@ func newTenantDescribeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		value := map[string]any{"name": name, "clusters": tenant.AllowedClusters, "namespaces": namespaces}
+		value := map[string]any{"name": name, "admin_roles": tenant.AdminRoles, "clusters": tenant.AllowedClusters, "namespaces": namespaces}
 		return report(cmd, value, func(w io.Writer) {
 			t := newTable(w)
 			t.row("Tenant", name)
+			t.row("Admin roles", cmp.Or(strings.Join(tenant.AdminRoles, ","), "none"))
 			t.row("Allowed clusters", cmp.Or(strings.Join(tenant.AllowedClusters, ","), "any"))
 			for _, ns := range namespaces {
 				t.row("Namespace", ns)

@@ -20,19 +20,18 @@ type Policies struct {
 // Subject is a namespace or a topic, as something that has policies and grants.
 type Subject struct {
 	// Name is its full name.
-	Name  string
-	Level policy.Level
-	path  string
+	Name string
+	path string
 }
 
 // OfNamespace makes a namespace a Subject.
 func OfNamespace(ns names.Namespace) Subject {
-	return Subject{string(ns), policy.OnNamespace, namespacePath(ns)}
+	return Subject{string(ns), namespacePath(ns)}
 }
 
 // OfTopic makes a topic a Subject.
 func OfTopic(topic names.Topic) Subject {
-	return Subject{string(topic), policy.OnTopic, topicPath(topic)}
+	return Subject{string(topic), topicPath(topic)}
 }
 
 func (s Subject) policiesPath() string { return own + "/policies" + s.path[len(v2):] }
