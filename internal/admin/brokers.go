@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
@@ -86,9 +87,17 @@ func (s *server) allDefaults(*http.Request) (any, error) {
 
 // setDefault answers 200 with no body, as Pulsar does.
 func (s *server) setDefault(r *http.Request) (any, error) {
-	name := r.PathValue("name")
+	name, value := r.PathValue("name"), r.PathValue("value")
 	if !slices.Contains(policy.DefaultNames(), name) {
 		return nil, refuse(errPrecondition, "Can't update non-dynamic configuration %.80q; GET %s/brokers/configuration lists the names", name, v2)
 	}
-	return plainText(""), s.Catalog.SetDefault(r.Context(), name, r.PathValue("value"))
+	if name == "ownerRegions" {
+		known := netmap.Regions(s.Roster.View().Nodes)
+		for _, region := range policy.Words(value) {
+			if !slices.Contains(known, region) {
+				return nil, refuse(errPrecondition, "there is no region %.80q (known: %s)", region, strings.Join(known, ", "))
+			}
+		}
+	}
+	return plainText(""), s.Catalog.SetDefault(r.Context(), name, value)
 }

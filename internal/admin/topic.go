@@ -45,7 +45,7 @@ func (s *server) lookup(r *http.Request, name names.Topic) (any, error) {
 	}
 	caller, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address, no range has it.
 	location, err := s.Router.Lookup(r.Context(), name, shadow.Client{Listener: r.URL.Query().Get("listenerName"), Address: caller.Addr()})
-	return map[string]string{"brokerUrl": location.ServiceURL, "nativeUrl": location.ServiceURL, "httpUrl": location.AdminURL}, err
+	return lookupAnswer(location), err
 }
 
 func (s *server) listTopics(r *http.Request, ns names.Namespace) (any, error) {

@@ -78,6 +78,8 @@ var options = map[string]option{
 	"schemaCompatibilityStrategy":    {"schema_compatibility", "", word},
 	"isSchemaValidationEnforced":     {"schema_validation", "", boolean},
 	"isAllowAutoUpdateSchemaEnabled": {"schema_auto_update", "", boolean},
+
+	"ownerRegions": {"owner_regions", "", words},
 }
 
 // DefaultNames lists the names that Defaults can have.
@@ -85,13 +87,13 @@ func DefaultNames() []string { return slices.Sorted(maps.Keys(options)) }
 
 // builtinDefaults has the text of every default that nobody has set.
 var builtinDefaults = func() Defaults {
-	all := Defaults{"defaultNumPartitions": "1", "subscriptionTypesEnabled": "Exclusive,Shared,Failover,Key_Shared"}
+	all := Defaults{"defaultNumPartitions": "1", "ownerRegions": "", "subscriptionTypesEnabled": "Exclusive,Shared,Failover,Key_Shared"}
 	for name, o := range options {
 		text := o.builtin()
 		if o.member != "" {
 			text = membersOf(text)[o.member]
 		}
-		if all[name] == "" {
+		if _, given := all[name]; !given {
 			all[name] = strings.Trim(string(text), `"`)
 		}
 	}
@@ -126,10 +128,13 @@ func (o option) parse(text string) (json.RawMessage, error) {
 		// As in Pulsar, any text is a boolean, and all but "true" is false.
 		return encode(strings.EqualFold(text, "true")), nil
 	case words:
-		return encode(strings.Fields(strings.ReplaceAll(text, ",", " "))), nil
+		return encode(Words(text)), nil
 	}
 	return encode(text), nil
 }
+
+// Words splits a default that is a list.
+func Words(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 
 // Complete returns the text of every default, set or not.
 func (d Defaults) Complete() Defaults {

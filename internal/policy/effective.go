@@ -63,6 +63,9 @@ type Effective struct {
 	// Replication, if set, names the clusters that this topic is to be copied between.
 	Replication []string
 	Offload     Offload
+	// OwnerRegions, if set, are where topics are owned while those regions have a
+	// working broker. Only the cluster sets it.
+	OwnerRegions []string
 }
 
 // Retention keeps entries until they are older than Time, or more than Bytes

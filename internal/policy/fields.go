@@ -159,6 +159,11 @@ var Fields = []Field{
 		func(s *Settings) **map[string]json.RawMessage { return &s.OffloadDriver }, nil, nil,
 		func(e *Effective, v map[string]json.RawMessage) { e.Offload.Driver = v },
 	}},
+
+	{Name: "owner_regions", member: value[[]string]{
+		func(s *Settings) **[]string { return &s.OwnerRegions }, nil, nil,
+		func(e *Effective, v []string) { e.OwnerRegions = v },
+	}},
 }
 
 var (

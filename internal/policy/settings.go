@@ -56,6 +56,8 @@ type Settings struct {
 	OffloadSeconds           *int64                      `json:"offload_seconds,omitempty"`
 	OffloadDeletionLagMillis *int64                      `json:"offload_deletion_lag,omitempty"`
 	OffloadDriver            *map[string]json.RawMessage `json:"offload_driver,omitempty"`
+
+	OwnerRegions *[]string `json:"owner_regions,omitempty"`
 }
 
 // longest caps durations, so that adding one to a time cannot overflow.

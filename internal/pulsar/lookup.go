@@ -81,7 +81,11 @@ func (c *conn) lookup(r *pb.Lookup, size int) {
 		if err != nil {
 			return err
 		}
-		response.ServiceUrl, response.Authoritative = &location.ServiceURL, new(true)
+		if err := c.checkReachable(location); err != nil {
+			return err
+		}
+		response.ServiceUrl, response.ServiceUrlTls = urlsOf(location)
+		response.Authoritative = new(true)
 		reply(pb.LookupResponse_CONNECT)
 		return nil
 	}, func(err error) {

@@ -69,9 +69,9 @@ func (c *conn) topicsMatching(f topicFilter) (topicList, error) {
 			list.names, list.bytes = append(list.names, string(name)), list.bytes+len(name)+nameOverhead
 		}
 	}
-	if list.bytes > wire.MaxMessageSize {
+	if list.bytes > c.maxMessage {
 		return topicList{}, fmt.Errorf("%w: the %d topic names of %s take %d bytes, and clients accept %d",
-			wire.ErrTooLarge, len(list.names), f.ns, list.bytes, wire.MaxMessageSize)
+			wire.ErrTooLarge, len(list.names), f.ns, list.bytes, c.maxMessage)
 	}
 	slices.Sort(list.names)
 	// Java works out the same hash, and writes its low byte first.
