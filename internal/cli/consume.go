@@ -193,7 +193,7 @@ func (c *consumption) connect(ctx context.Context) (*session, error) {
 	if c.from == latest {
 		c.from = earliest // for partitions that are added later
 	}
-	s, err := openSession(broker, c.subscription, partitions, c.places, c.notices)
+	s, err := openSession(c.api, broker, c.subscription, partitions, c.places, c.notices)
 	if err != nil {
 		// After a reconnect, the holder may be our own last session.
 		if !c.attached && refusedWith(err, "ConsumerBusy") {

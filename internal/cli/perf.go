@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -86,7 +87,7 @@ a message spent in a backlog.`,
 // measuring is reporting for a command that also takes the flags common to perf.
 func measuring(cmd *cobra.Command, o *perf.Options, run remoteFunc) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar(&o.ServiceURL, "service-url", "", "pulsar:// `URL` of any server; it may list several host:port, with commas (default: ask the node at --url)")
+	flags.StringVar(&o.ServiceURL, "service-url", "", "pulsar:// or pulsar+ssl:// `URL` of any server; it may list several host:port, with commas (default: ask the node at --url)")
 	flags.IntVar(&o.Topics, "topics", 1, "`number` of topics; several are named TOPIC-0, TOPIC-1 and so on")
 	flags.IntVar(&o.Connections, "connections", 1, "`number` of connections to each broker")
 	flags.Int64Var(&o.Count, "count", 0, "stop after this many `messages`, over all topics")
@@ -110,8 +111,14 @@ func runPerf(cmd *cobra.Command, api *client.Client, o *perf.Options, verb strin
 		if err != nil {
 			return err
 		}
-		o.ServiceURL = broker.ServiceURL
+		if o.ServiceURL, err = serviceURLOf(api, broker); err != nil {
+			return err
+		}
+	} else if !strings.HasPrefix(o.ServiceURL, perf.TLSScheme) && (cmd.Flags().Changed("tls-ca") || cmd.Flags().Changed("tls-cert")) {
+		return usagef("--tls-ca and --tls-cert need a %s --service-url", perf.TLSScheme)
 	}
+	credentials := api.Credentials()
+	o.TLS, o.AuthMethod, o.AuthData = credentials.TLS, credentials.Method, credentials.Secret
 	screen, total := io.Discard, int64(-1)
 	if isTerminal(cmd.ErrOrStderr()) {
 		screen = cmd.ErrOrStderr()

@@ -57,7 +57,7 @@ partition 0. To use another, name it: TOPIC-partition-3.`,
 			return err
 		}
 		p := &publisher{wait: wait, log: newClientLog(nil), bar: newProduceBar(input, cmd.ErrOrStderr())}
-		c, err := newRegionalClient(broker, p.log)
+		c, err := newRegionalClient(api, broker, p.log)
 		if err != nil {
 			return err
 		}

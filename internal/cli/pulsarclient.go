@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
 )
 
 // What produce and consume share: Pulsar's official client, set up to come back
@@ -37,14 +39,46 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
-func newPulsarClient(serviceURL string, log *clientLog) (pulsar.Client, error) {
-	return newRegionalClient(client.Node{ServiceURL: serviceURL}, log)
+func clientOptions(serviceURL string, log *clientLog) pulsar.ClientOptions {
+	return pulsar.ClientOptions{URL: serviceURL, OperationTimeout: operationTimeout, Logger: log}
 }
 
-// newRegionalClient returns a client that stays in a broker's region, whatever
-// --client-ranges makes of this machine's address.
-func newRegionalClient(broker client.Node, log *clientLog) (pulsar.Client, error) {
-	return pulsar.NewClient(pulsar.ClientOptions{URL: broker.ServiceURL, ListenerName: broker.Region, OperationTimeout: operationTimeout, Logger: log})
+func newPulsarClient(serviceURL string, log *clientLog) (pulsar.Client, error) {
+	return pulsar.NewClient(clientOptions(serviceURL, log))
+}
+
+// serviceURLOf returns the broker's URL that is as secure as that of api.
+func serviceURLOf(api *client.Client, broker client.Node) (string, error) {
+	url := api.Prefer(broker.ServiceURL, broker.ServiceURLTLS)
+	if url == "" {
+		return "", finalError{fmt.Errorf("--url asks for TLS, and broker %s has no --tls-listen", broker.Name)}
+	}
+	return url, nil
+}
+
+// newRegionalClient returns a client with the credentials of api. It stays in a
+// broker's region, whatever --client-ranges makes of this machine's address.
+func newRegionalClient(api *client.Client, broker client.Node, log *clientLog) (pulsar.Client, error) {
+	url, err := serviceURLOf(api, broker)
+	if err != nil {
+		return nil, err
+	}
+	options, credentials := clientOptions(url, log), api.Credentials()
+	options.ListenerName, options.TLSConfig = broker.Region, credentials.TLS
+	switch credentials.Method {
+	case auth.Token:
+		options.Authentication = pulsar.NewAuthenticationTokenFromSupplier(credentials.Secret)
+	case auth.Basic:
+		secret, err := credentials.Secret()
+		if err != nil {
+			return nil, err
+		}
+		user, password, _ := strings.Cut(secret, ":")
+		if options.Authentication, err = pulsar.NewAuthenticationBasic(user, password); err != nil {
+			return nil, err
+		}
+	}
+	return pulsar.NewClient(options)
 }
 
 // closePulsarClient closes a client, but does not wait long for one whose broker is away.
@@ -116,8 +150,11 @@ func isFinal(err error) bool {
 	if _, ok := errors.AsType[finalError](err); ok {
 		return true
 	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return true
+	}
 	if refusal, ok := errors.AsType[*client.Error](err); ok {
-		return refusal.Status < http.StatusInternalServerError && refusal.Status != http.StatusNotFound
+		return refusal.Status < http.StatusInternalServerError && refusal.Status != http.StatusNotFound && refusal.Status != http.StatusTooManyRequests
 	}
 	return refusedWith(err, "NotAllowedError", "InvalidTopicName", "AuthenticationError", "AuthorizationError")
 }

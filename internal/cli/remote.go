@@ -1,12 +1,13 @@
 package cli
 
 import (
-	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
+	"net/http"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -15,23 +16,37 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
-const (
-	defaultURL  = "http://127.0.0.1:8080"
-	urlVariable = envPrefix + "URL"
-)
-
 // remoteFunc is the body of a command that talks to a running node.
 type remoteFunc func(cmd *cobra.Command, api *client.Client, args []string) error
 
-// remote gives cmd the --url flag and makes run its body.
+// remote gives cmd the flags of a target, and makes run its body. Flags win over
+// a context, which takes the place of the variables.
 func remote(cmd *cobra.Command, run remoteFunc) *cobra.Command {
-	address := cmd.Flags().String("url", cmp.Or(os.Getenv(urlVariable), defaultURL), "a node's admin `URL`; also "+urlVariable)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		u, err := url.Parse(*address)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
-			return usagef("--url %q is not an admin URL, such as %s", *address, defaultURL)
+	var flags target
+	flags.addFlags(cmd.Flags())
+	saved := cmd.Flags().String("context", os.Getenv(contextVariable), "take the URL and credentials from the context with this `name`; also "+contextVariable)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		// An empty variable in a script must not lead to another node, or another role.
+		for _, name := range []string{"url", "token", "basic", "context"} {
+			if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return usagef("--%s is empty", name)
+			}
 		}
-		return advise(run(cmd, client.New(*address), args))
+		base := targetFromVariables()
+		if *saved != "" {
+			if base, err = loadContext(*saved); err != nil {
+				return err
+			}
+		}
+		t := flags.over(base)
+		if flags.CA+flags.Cert != "" && !strings.HasPrefix(t.URL, "https:") && !cmd.Flags().Changed("service-url") {
+			return usagef("--tls-ca and --tls-cert need an https:// --url, not %s", t.URL)
+		}
+		api, err := t.client()
+		if err != nil {
+			return err
+		}
+		return advise(run(cmd, api, args))
 	}
 	return cmd
 }
@@ -47,6 +62,12 @@ func reporting(cmd *cobra.Command, run remoteFunc) *cobra.Command {
 func advise(err error) error {
 	if errors.Is(err, names.ErrInvalid) {
 		return usageError{err}
+	}
+	if client.HasStatus(err, http.StatusUnauthorized) {
+		return fmt.Errorf("%w\nLog in with --token, --basic or --tls-cert", err)
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("%w\nName the authority of the node's certificate with --tls-ca, and use a host that the certificate names", err)
 	}
 	down, ok := errors.AsType[*client.UnreachableError](err)
 	switch {

@@ -56,6 +56,8 @@ func newRootCommand() *cobra.Command {
 		newNamespaceCommand(),
 		newTopicCommand(),
 		newSubscriptionCommand(),
+		newTokenCommand(),
+		newContextCommand(),
 		newPerfCommand(),
 		newVersionCommand(),
 	)

@@ -64,8 +64,8 @@ type receipt struct {
 	id        pulsar.MessageID
 }
 
-func openSession(broker client.Node, subscription string, partitions []names.Topic, places map[names.Topic]*place, notices io.Writer) (*session, error) {
-	c, err := newRegionalClient(broker, newClientLog(func(id any) {
+func openSession(api *client.Client, broker client.Node, subscription string, partitions []names.Topic, places map[names.Topic]*place, notices io.Writer) (*session, error) {
+	c, err := newRegionalClient(api, broker, newClientLog(func(id any) {
 		fmt.Fprintf(notices, "Skipped an entry that the client cannot read (%v): an empty message outside a batch, or a damaged one.\n", id)
 	}))
 	if err != nil {

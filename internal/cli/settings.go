@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/knadh/koanf/providers/env/v2"
@@ -68,9 +69,9 @@ func loadSettings(flags *pflag.FlagSet) error {
 }
 
 // fromVariable reads LONGHAUL_DATA_DIR as data-dir. It passes over empty
-// variables, and the one that is meant for client commands.
+// variables, and those that are meant for client commands.
 func fromVariable(name, value string) (string, any) {
-	if value == "" || name == urlVariable {
+	if value == "" || slices.Contains(clientVariables, name) {
 		return "", nil
 	}
 	return flagName(strings.TrimPrefix(name, envPrefix)), setting{Text: value, Source: name}

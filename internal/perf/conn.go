@@ -2,6 +2,7 @@ package perf
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -65,8 +66,12 @@ func (c *conn) fail(err error) { c.close(fmt.Errorf("connection to %s: %w", c.ro
 // serve opens the connection and keeps watch on it until it ends.
 func (c *conn) serve() {
 	run := c.lane.run
-	dialer := net.Dialer{Timeout: run.Silence}
-	socket, err := dialer.DialContext(c.ctx, "tcp", c.route.address)
+	dialer := &net.Dialer{Timeout: run.Silence}
+	dial := dialer.DialContext
+	if run.secure() {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: run.TLS}).DialContext
+	}
+	socket, err := dial(c.ctx, "tcp", c.route.address)
 	if err != nil {
 		c.close(err)
 		return
@@ -80,7 +85,15 @@ func (c *conn) serve() {
 }
 
 func (c *conn) handshake() {
-	connect := &pb.Connect{ClientVersion: new("longhaul-perf"), ProtocolVersion: new(int32(protocolVersion))}
+	credentials, err := c.lane.run.credentials()
+	if err != nil {
+		c.lane.run.fail(err)
+		return
+	}
+	connect := &pb.Connect{
+		ClientVersion: new("longhaul-perf"), ProtocolVersion: new(int32(protocolVersion)),
+		AuthMethod: credentials.Method, AuthData: credentials.Data, Features: &pb.Features{AuthRefresh: new(true)},
+	}
 	if c.route.broker != "" {
 		connect.ProxyToBrokerUrl = &c.route.broker
 	}
@@ -93,6 +106,16 @@ func (c *conn) handshake() {
 		c.maxMessage = wire.MaxMessageSize
 	}
 	close(c.ready)
+}
+
+// refresh answers a broker that asks for new credentials.
+func (c *conn) refresh() {
+	credentials, err := c.lane.run.credentials()
+	if err != nil {
+		c.lane.run.fail(err)
+		return
+	}
+	c.write(wire.AppendCommand(nil, &pb.Command{Type: pb.Command_AUTH_RESPONSE.Enum(), AuthResponse: &pb.AuthResponse{Response: credentials}}))
 }
 
 // keepAlive pings a quiet broker, and ends the connection to a silent one.
@@ -188,6 +211,8 @@ func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
 	switch frame.Type {
 	case pb.Command_PING:
 		c.writeSoon(wire.AppendPong(nil))
+	case pb.Command_AUTH_CHALLENGE:
+		c.lane.run.tasks.Go(c.refresh)
 	case pb.Command_CONNECTED:
 		reader.Limit = max(reader.Limit, int(command.Connected.GetMaxMessageSize())+wire.FramePadding)
 		c.answer(connectRequest, command)
@@ -203,9 +228,9 @@ func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
 	case pb.Command_PARTITIONED_METADATA_RESPONSE:
 		c.answer(command.PartitionsResponse.GetRequestId(), command)
 	case pb.Command_CLOSE_PRODUCER:
-		c.lane.unseat(c, command.CloseProducer.GetProducerId(), command.CloseProducer.GetServiceUrl())
+		c.lane.unseat(c, command.CloseProducer.GetProducerId(), c.lane.run.urlIn(command.CloseProducer))
 	case pb.Command_CLOSE_CONSUMER:
-		c.lane.unseat(c, command.CloseConsumer.GetConsumerId(), command.CloseConsumer.GetServiceUrl())
+		c.lane.unseat(c, command.CloseConsumer.GetConsumerId(), c.lane.run.urlIn(command.CloseConsumer))
 	case pb.Command_SEND_ERROR:
 		if s := c.seats[command.SendError.GetProducerId()]; s != nil {
 			err := fmt.Errorf("%s: %w", s.topic, &refusal{command.SendError.GetCode(), command.SendError.GetMessage()})
@@ -239,7 +264,8 @@ func (r *refusal) Error() string { return fmt.Sprintf("the broker answered %v: %
 func isFinal(err error) bool {
 	r, ok := errors.AsType[*refusal](err)
 	if !ok {
-		return errors.Is(err, ErrOptions) || errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge)
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		return untrusted || errors.Is(err, ErrOptions) || errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge)
 	}
 	switch r.code {
 	case pb.Code_AuthenticationError, pb.Code_AuthorizationError, pb.Code_UnsupportedVersionError,

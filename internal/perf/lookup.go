@@ -75,7 +75,7 @@ func (l *lane) lookup(topic names.Topic) (*conn, error) {
 		if answer.GetProxyThroughServiceUrl() {
 			proxy = c.route.address
 		}
-		if c, err = l.connectURL(answer.GetServiceUrl(), proxy); err != nil || answer.GetOutcome() == pb.LookupResponse_CONNECT {
+		if c, err = l.connectURL(l.run.urlIn(answer), proxy); err != nil || answer.GetOutcome() == pb.LookupResponse_CONNECT {
 			return c, err
 		}
 		authoritative = answer.GetAuthoritative()

@@ -15,6 +15,7 @@ package perf
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -22,7 +23,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
 
 // Defaults for the Options that are left at zero.
@@ -37,6 +40,9 @@ const (
 	maxWindow      = 10_000_000
 )
 
+// TLSScheme starts a service URL that asks for TLS.
+const TLSScheme = "pulsar+ssl://"
+
 // ErrOptions is wrapped by the error for options that cannot be used.
 var ErrOptions = errors.New("invalid settings")
 
@@ -47,7 +53,13 @@ func invalid(format string, args ...any) error {
 // Options are what Produce and Consume have in common.
 type Options struct {
 	// ServiceURL is pulsar://host:port, or pulsar://host:port,host:port.
+	// With TLSScheme every connection uses TLS.
 	ServiceURL string
+	TLS        *tls.Config
+	// AuthMethod is Pulsar's name for what AuthData returns. Without it, a
+	// certificate in TLS is the proof.
+	AuthMethod string
+	AuthData   func() (string, error)
 	// Topic is used as it is or, with Topics above 1, as Topic-0, Topic-1 and so
 	// on. Every partition of a partitioned topic is used.
 	Topic  string
@@ -103,14 +115,43 @@ func (o *Options) TopicNames() ([]names.Topic, error) {
 	return topics, nil
 }
 
+func (o *Options) secure() bool { return strings.HasPrefix(o.ServiceURL, TLSScheme) }
+
+// redirect is an answer that names a broker.
+type redirect interface {
+	GetServiceUrl() string
+	GetServiceUrlTls() string
+}
+
+// urlIn picks the kind of URL that the run uses.
+func (o *Options) urlIn(r redirect) string {
+	if o.secure() {
+		return r.GetServiceUrlTls()
+	}
+	return r.GetServiceUrl()
+}
+
+// credentials returns the run's current ones.
+func (o *Options) credentials() (*pb.Credentials, error) {
+	if o.AuthMethod != "" {
+		data, err := o.AuthData()
+		return &pb.Credentials{Method: &o.AuthMethod, Data: []byte(data)}, err
+	}
+	if o.secure() && o.TLS != nil && len(o.TLS.Certificates) > 0 {
+		return &pb.Credentials{Method: new(auth.Certificate), Data: []byte{}}, nil
+	}
+	return &pb.Credentials{}, nil
+}
+
 // parseServiceURL returns the host:port pairs of a service URL.
 func parseServiceURL(url string) ([]string, error) {
-	hosts, ok := strings.CutPrefix(strings.TrimSuffix(url, "/"), "pulsar://")
+	scheme, hosts, _ := strings.Cut(strings.TrimSuffix(url, "/"), "://")
+	ok := scheme == "pulsar" || scheme+"://" == TLSScheme
 	addresses := strings.Split(hosts, ",")
 	for _, address := range addresses {
 		host, port, _ := net.SplitHostPort(address)
 		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || !ok {
-			return nil, fmt.Errorf("service URL %q is not of the form pulsar://host:port", url)
+			return nil, fmt.Errorf("service URL %q is not of the form pulsar://host:port or pulsar+ssl://host:port", url)
 		}
 	}
 	return addresses, nil

@@ -20,6 +20,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/auth"
 )
 
 const (
@@ -31,9 +33,11 @@ const (
 
 // Credentials say who a client is, and whom it trusts. Any part may be empty.
 type Credentials struct {
-	// Token returns the current token.
-	Token func() (string, error)
-	TLS   *tls.Config
+	// Method is auth.Token or auth.Basic, and Secret returns the current token or
+	// "user:password".
+	Method string
+	Secret func() (string, error)
+	TLS    *tls.Config
 }
 
 // Client calls one node.
@@ -129,12 +133,16 @@ func (c *Client) call(ctx context.Context, method, path string, request, reply a
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if c.credentials.Token != nil {
-		token, err := c.credentials.Token()
+	if c.credentials.Method != "" {
+		secret, err := c.credentials.Secret()
 		if err != nil {
 			return err
 		}
-		req.Header.Set("Authorization", "Bearer "+token)
+		if user, password, _ := strings.Cut(secret, ":"); c.credentials.Method == auth.Basic {
+			req.SetBasicAuth(user, password)
+		} else {
+			req.Header.Set("Authorization", "Bearer "+secret)
+		}
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
