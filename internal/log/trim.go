@@ -14,6 +14,11 @@ type Extent struct {
 	Bytes     int64
 	// OpenOffset is the offset at which the open segment starts.
 	OpenOffset uint64
+	// OpenBytes is its part of Bytes, and OpenTime when its first entry was
+	// appended, in Unix milliseconds, or 0.
+	OpenBytes, OpenTime int64
+	// Forgetting says that the metadata still lists segments that were trimmed.
+	Forgetting bool
 }
 
 // Extent reports what a ready log retains.
@@ -24,7 +29,10 @@ func (l *Log) Extent() Extent {
 	if open == nil {
 		open = &l.writer.Segment
 	}
-	e := Extent{Start: open.FirstOffset, Confirmed: l.confirmed, Bytes: l.writer.confirmedBytes, OpenOffset: open.FirstOffset}
+	e := Extent{
+		Start: open.FirstOffset, Confirmed: l.confirmed, Bytes: l.writer.confirmedBytes, Forgetting: len(l.trimmed) > 0,
+		OpenOffset: open.FirstOffset, OpenBytes: l.writer.confirmedBytes, OpenTime: l.writer.firstEntryTime,
+	}
 	if l.change != nil && l.change.seal != nil {
 		e.Bytes += l.change.seal.Bytes
 	}

@@ -15,6 +15,8 @@ type writer struct {
 	replicas []replica
 	// confirmedBytes is the size of the segment's confirmed records.
 	confirmedBytes int64
+	// firstEntryTime is the Time of the first of them that holds entries.
+	firstEntryTime int64
 	// tooWeak says that its rule is below what is required now. It confirms nothing.
 	tooWeak bool
 }
@@ -137,6 +139,9 @@ func (l *Log) confirm(end uint64) {
 	records := l.tail.from(l.confirmed.Position)[:end-l.confirmed.Position]
 	for i := range records {
 		l.writer.confirmedBytes += int64(len(records[i].Body))
+		if l.writer.firstEntryTime == 0 && records[i].Entries > 0 {
+			l.writer.firstEntryTime = records[i].Time
+		}
 		l.newlyCached += int64(cap(records[i].Body)) + recordOverhead
 	}
 	l.confirmed = edgeAfter(&records[len(records)-1])

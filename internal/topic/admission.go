@@ -3,6 +3,11 @@ package topic
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // The errors of a backlog quota: one has producers wait, and one fails their sends.
@@ -14,18 +19,65 @@ var (
 // admitProducer decides whether a producer may attach. One that was closed for
 // want of room returns only when there is some.
 func (t *Topic) admitProducer() error {
-	if err := t.admit(runBytes, 0); err != nil {
+	t.upkeep.active.Store(0)
+	ctx, cancel := context.WithTimeout(t.life, maxPause)
+	defer cancel()
+	if err := t.checkQuotas(ctx, time.Now()); err != nil {
+		t.broker.logger.Debug("the last check of the backlog quota stands", "topic", t.name, "error", err)
+	}
+	if err := t.admit(runBytes); err != nil {
 		return err
 	}
 	t.share.Give(runBytes)
 	return nil
 }
 
-// admit takes room for a run of so many bytes and messages, or says why its
-// producer must go.
-func (t *Topic) admit(size int, _ int64) error {
+// admit takes room for a run of so many bytes, or says why its producer must go.
+func (t *Topic) admit(size int) error {
 	if t.placement.Full() {
 		return ErrFull
 	}
+	if refusal := t.upkeep.overQuota.Load(); refusal != nil {
+		return *refusal
+	}
 	return t.share.TakeSoon(context.Background(), size)
+}
+
+var quotaErrors = map[policy.QuotaAction]error{policy.HoldProducers: ErrQuotaHold, policy.FailProducers: ErrQuotaFail}
+
+// checkQuotas finds out whether a backlog quota refuses producers, for admit.
+func (t *Topic) checkQuotas(ctx context.Context, now time.Time) error {
+	p := t.Policy()
+	if kind := quotaErrors[p.SizeQuota.Action]; kind != nil {
+		if backlog, over, err := t.overSize(ctx, p.SizeQuota.Limit); err != nil {
+			return err
+		} else if over {
+			t.upkeep.overQuota.Store(new(fmt.Errorf("%w (%d bytes; the limit is %d)", kind, backlog.Bytes, p.SizeQuota.Limit)))
+			return nil
+		}
+	}
+	if kind, limit := quotaErrors[p.AgeQuota.Action], seconds(p.AgeQuota.Limit); kind != nil && limit > 0 {
+		if backlog, err := t.longestBacklog(ctx); err != nil {
+			return err
+		} else if age := now.Sub(backlog.Appended); backlog.Bytes > 0 && age > limit {
+			t.upkeep.overQuota.Store(new(fmt.Errorf("%w (%v old; the limit is %v)", kind, age.Round(time.Second), limit)))
+			return nil
+		}
+	}
+	t.upkeep.overQuota.Store(nil)
+	return nil
+}
+
+// overSize reports whether the longest backlog has reached a limit. It reads
+// nothing while the whole topic is smaller.
+func (t *Topic) overSize(ctx context.Context, limit int64) (backlog Backlog, over bool, err error) {
+	if limit <= 0 || t.log.Extent().Bytes < limit {
+		return Backlog{}, false, nil
+	}
+	backlog, err = t.longestBacklog(ctx)
+	return backlog, backlog.Bytes >= limit, err
+}
+
+func seconds(n int64) time.Duration {
+	return time.Duration(min(n, math.MaxInt64/int64(time.Second))) * time.Second
 }

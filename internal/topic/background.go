@@ -130,9 +130,9 @@ func (b *Broker) sweep(ctx context.Context) {
 			oldest = time.Time{}
 			continue
 		}
-		usual, squeezed := now.Add(-Retention), now.Add(-Retention)
+		var cutoff time.Time
 		if !oldest.IsZero() {
-			squeezed = oldest.Add(now.Sub(oldest)/4 + time.Millisecond)
+			cutoff = oldest.Add(now.Sub(oldest)/4 + time.Millisecond)
 		}
 		oldest = time.Time{}
 		for _, t := range b.all() {
@@ -141,16 +141,10 @@ func (b *Broker) sweep(ctx context.Context) {
 			}
 			if !t.placement.Full() {
 				if routine {
-					t.free(usual)
+					t.retain(now)
 				}
-				continue
-			}
-			freed, kept := t.free(squeezed)
-			if !kept.IsZero() && (oldest.IsZero() || kept.Before(oldest)) {
+			} else if kept := t.squeeze(now, cutoff); !kept.IsZero() && (oldest.IsZero() || kept.Before(oldest)) {
 				oldest = kept
-			}
-			if freed {
-				b.noteSqueeze(t, now)
 			}
 		}
 	}
@@ -226,8 +220,8 @@ func (b *Broker) Conditions() []health.Condition {
 	if time.Since(b.squeezed) < time.Hour {
 		conditions = append(conditions, health.Condition{
 			Code: "retention-cut", Severity: health.Warning, Subject: b.env.Node, Since: b.squeezed,
-			Problem: "the disk filled, so messages that no subscription or link was waiting for were freed before their 7 days",
-			Advice:  "Add disk space. To keep messages whatever happens, create their subscription before publishing.",
+			Problem: "the disk filled, so messages that no subscription or link was waiting for were freed early",
+			Advice:  "Add disk space. To keep messages whatever happens, set a retention policy, or create their subscription before publishing.",
 		})
 	}
 	return conditions

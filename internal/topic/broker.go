@@ -34,8 +34,8 @@ type Options struct {
 	Cluster Cluster
 	Stores  log.Stores
 	// Memory is the node's budget in bytes. A quarter may hold unconfirmed
-	// entries, of which one topic may take a quarter, and a sixteenth caches
-	// confirmed ones.
+	// entries, of which one topic may take a quarter. A sixteenth caches confirmed
+	// ones, and another holds those that wait for a publish rate.
 	Memory int64
 	// SegmentBytes is the size at which segments are sealed; 0 for the default.
 	// Space is freed a segment at a time.
@@ -49,6 +49,8 @@ type Observer struct {
 	Grew func(*Topic)
 	// Closed is called when a loaded topic is no longer served here.
 	Closed func(*Topic)
+	// Uses, if set, reports whether the topic has clients that it cannot see itself.
+	Uses func(*Topic) bool
 }
 
 // Broker holds the topics that one node owns.
@@ -60,8 +62,14 @@ type Broker struct {
 
 	unconfirmed *semaphore.Weighted
 	topicShare  int64
+	tenants     sync.Map // each tenant's *semaphore.Weighted, for NewShare
 	replays     chan struct{}
 	observers   atomic.Pointer[[]*Observer]
+	// throttled counts the bytes of the sends that wait for a publish rate.
+	throttled atomic.Int64
+	rounds    rounds
+	// ratesSince is when the older of the topics' samples were taken, in Unix milliseconds.
+	ratesSince atomic.Int64
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -98,12 +106,16 @@ func NewBroker(o Options) *Broker {
 	b.observers.Store(new([]*Observer))
 	ctx, cancel := context.WithCancel(context.Background())
 	stopWatching := o.Catalog.Logs().Watch(b.observeHead)
+	stopFollowing := o.Catalog.WatchPolicies(func() { b.rounds.policiesChanged.Store(true) })
 	b.stop = func() {
 		stopWatching()
+		stopFollowing()
 		cancel()
 	}
 	b.background.Go(func() { b.adopt(ctx) })
 	b.background.Go(func() { b.sweep(ctx) })
+	b.background.Go(func() { b.govern(ctx) })
+	b.background.Go(func() { b.sampleRates(ctx) })
 	b.background.Go(func() { b.standDown(ctx) })
 	return b
 }
@@ -170,6 +182,8 @@ func (b *Broker) Watch(observer Observer) (stop func()) {
 }
 
 func (b *Broker) grew(t *Topic) {
+	t.upkeep.meter.begin(t)
+	b.rounds.hurry(t)
 	for _, o := range *b.observers.Load() {
 		o.Grew(t)
 	}
@@ -198,6 +212,9 @@ func (b *Broker) Move(ctx context.Context, name names.Topic, to Location) error 
 	}
 	return t.leave(ctx, &to)
 }
+
+// Unload saves the topic and closes it. Its clients come back and load it again.
+func (t *Topic) Unload(ctx context.Context) error { return t.leave(ctx, nil) }
 
 // Close hands every topic to the broker that the cluster chooses for it, or
 // saves it for this one's next start. It gives up when the context ends; no

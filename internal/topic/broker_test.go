@@ -131,7 +131,9 @@ func TestRunsFromAnotherCluster(t *testing.T) {
 func freeAll(t *testing.T, topic *Topic, cutoff time.Time) (start uint64) {
 	t.Helper()
 	for range 4 {
-		topic.free(cutoff)
+		if topic.free(keep{since: cutoff, bytes: -1}, cutoff).spent {
+			topic.log.Seal()
+		}
 		done := make(chan error, 1)
 		topic.SetHold("nudge", rand.Uint64())
 		(*host)(topic).Sync(func(err error) { done <- err })
@@ -149,7 +151,7 @@ func TestOnlyWhatNobodyNeedsIsFreed(t *testing.T) {
 		topic = r.takeOver(fmt.Sprint(i))
 		attach(t, topic, "p").publish(send(2*i, "even"), send(2*i+1, "odd"))
 	}
-	require.Zero(t, freeAll(t, topic, time.Now().Add(-Retention)), "recent")
+	require.Zero(t, freeAll(t, topic, time.Now().Add(-time.Hour)), "recent")
 
 	require.NoError(t, r.catalog.SetRoutes(ctx, orders.Namespace(), catalog.Mesh("east", "west")))
 	require.Zero(t, freeAll(t, topic, later), "a link that has never connected needs everything")

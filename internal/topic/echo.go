@@ -27,6 +27,9 @@ type frame struct {
 // after a connection broke while it was reconnecting. Each frame is still stored
 // once, and gets one receipt. Call it from the goroutine that publishes.
 func (p *Producer) Repeat() {
+	if p.held != nil && p.dropHeld() {
+		return
+	}
 	if p.echo == nil {
 		p.echo = &echo{taken: map[frame]struct{}{}}
 	}

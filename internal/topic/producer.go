@@ -70,6 +70,8 @@ type Producer struct {
 
 	// echo belongs to the goroutine that publishes. It is nil but after Repeat.
 	echo *echo
+	// held is set by that goroutine, once the topic has had a publish rate.
+	held *heldSends
 }
 
 func (p *Producer) deliver(receipts int) {
@@ -98,6 +100,9 @@ func (p *Producer) Settle(receipts uint64) {
 // Close ends the producer at its own wish. done runs after its last receipt,
 // and must not block.
 func (p *Producer) Close(done func()) {
+	if p.held != nil && p.afterHeld(func() { p.Close(done) }) {
+		return
+	}
 	t := p.topic
 	t.mu.Lock()
 	defer t.unlock()

@@ -61,14 +61,16 @@ func (p *Producer) Publish(sends []Send) {
 	if p.echo != nil {
 		sends = p.dropEchoes(sends)
 	}
-	p.publish(sends)
+	if !p.throttle(sends) {
+		p.publish(sends)
+	}
 }
 
 func (p *Producer) publish(sends []Send) {
 	t := p.topic
 	for len(sends) > 0 && !p.detached.Load() {
 		n, size := CutSends(sends)
-		if err := t.admit(size, countMessages(sends[:n])); err != nil {
+		if err := t.admit(size); err != nil {
 			t.mu.Lock()
 			defer t.unlock()
 			p.turnAway(err)
@@ -90,13 +92,6 @@ func CutSends(sends []Send) (count, size int) {
 		}
 		return len(sends[i].Data)
 	})
-}
-
-func countMessages(sends []Send) (n int64) {
-	for i := range sends {
-		n += int64(sends[i].Messages)
-	}
-	return n
 }
 
 // newRun is an entries record in the making.

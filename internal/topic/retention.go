@@ -1,74 +1,241 @@
 package topic
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/log"
 )
 
-// Retention is how long a topic keeps entries that nobody is waiting for, while
-// the disk has room.
-const Retention = 7 * 24 * time.Hour
+// Space is freed a segment at a time, so retention also ends open segments. That
+// costs a write to etcd, during which the topic confirms nothing.
+const (
+	// sealAfterPause is the pause in a topic's traffic that makes it harmless. A topic
+	// that never pauses keeps a segment open for at least sealAfterAge.
+	sealAfterPause = time.Second
+	sealAfterAge   = 30 * time.Second
+	// sealEvery is the least time between two seals of one topic.
+	sealEvery = 10 * time.Second
+	// minSealBytes is the smallest segment that is ended for its size.
+	minSealBytes = 64 << 10
+	// releaseWait is how long Truncate waits for links and transactions.
+	releaseWait = 3 * time.Second
+)
 
-// upkeep is what a topic keeps for its policies and rates.
-type upkeep struct{}
+// ErrNeeded is why Truncate removes nothing.
+var ErrNeeded = errors.New("messages are still needed")
 
 // LinkHold names the hold of the link to a cluster.
 func LinkHold(cluster string) string { return "link/" + cluster }
 
-// needed returns the lowest offset that someone still waits for: a durable
-// subscription, or a cluster that the namespace is routed to. Nothing at or
+// needed returns the lowest offset that someone still waits for. Nothing at or
 // above it is ever freed.
 func (t *Topic) needed() uint64 {
-	policies, err := t.broker.catalog.Policies(t.name.Namespace())
-	if err != nil {
-		return 0
+	if t.IsJournal() {
+		return t.state.holds[JournalHold]
 	}
-	needed := t.end.Load()
+	needed := t.pinned()
 	if floor, ok := t.state.subscriptions.Floor(); ok {
 		needed = min(needed, floor)
-	}
-	for _, cluster := range policies.Destinations(t.origin.Cluster) {
-		needed = min(needed, t.state.holds[LinkHold(cluster)])
 	}
 	return needed
 }
 
-// free gives up the segments that nobody needs and that were last written
-// before the cutoff. It reports whether it gave up any entries, and the time of
-// the oldest segment that only the cutoff saved, or zero. An open segment takes
-// a few calls: it is sealed, then passed by a checkpoint, then freed.
-func (t *Topic) free(cutoff time.Time) (freed bool, oldestKept time.Time) {
+// pinned is the part of needed that no ack lifts, and so no TTL or eviction: an
+// open transaction, or a cluster that the namespace is routed to.
+func (t *Topic) pinned() uint64 {
+	policies, err := t.broker.catalog.Policies(t.name.Namespace())
+	if err != nil {
+		return 0
+	}
+	_, pinned := t.Bounds()
+	for _, cluster := range policies.Destinations(t.origin.Cluster) {
+		pinned = min(pinned, t.state.holds[LinkHold(cluster)])
+	}
+	return pinned
+}
+
+// keep says which entries stay although nobody needs them: those appended since a
+// time, until so many bytes have followed them. Negative bytes are no bound.
+type keep struct {
+	since time.Time
+	bytes int64
+}
+
+// keepAt returns what the topic's retention keeps at a time.
+func (t *Topic) keepAt(now time.Time) keep {
+	switch r := t.Policy().Retention; {
+	case t.IsJournal():
+		return keep{}
+	case r.Time < 0:
+		return keep{bytes: r.Bytes}
+	default:
+		return keep{since: now.Add(-r.Time), bytes: r.Bytes}
+	}
+}
+
+// freeing is the outcome of free.
+type freeing struct {
+	// freed says that entries were given up, and unfinished that more will be once
+	// a checkpoint is confirmed, or that the metadata has yet to hear of it.
+	freed, unfinished bool
+	// oldestKept is the time of the oldest segment that only keep saved, or zero.
+	oldestKept time.Time
+	// spent says that all of the open segment could go if it were sealed. ripe says
+	// that it has grown so old or large that its start would be kept far too long.
+	spent, ripe bool
+	extent      log.Extent
+}
+
+// free gives up the sealed segments that nobody needs and that are not to be kept.
+// It is the only place that decides so.
+func (t *Topic) free(k keep, now time.Time) (f freeing) {
 	t.mu.Lock()
 	if t.phase != serving {
 		t.mu.Unlock()
-		return false, time.Time{}
+		return f
 	}
-	needed := t.needed()
-	expendable := func(end log.Edge) bool {
+	needed, following := t.needed(), t.log.Extent().Bytes
+	expendable := func(end log.Edge, following int64) bool {
 		if end.Offset > needed {
 			return false
 		}
 		written := time.UnixMilli(end.Time)
-		if !written.Before(cutoff) && oldestKept.IsZero() {
-			oldestKept = written
+		kept := !written.Before(k.since) && (k.bytes < 0 || following < k.bytes)
+		if kept && f.oldestKept.IsZero() {
+			f.oldestKept = written
 		}
-		return written.Before(cutoff)
+		return !kept
 	}
-	if t.log.Trim(func(s *log.Segment) bool { return expendable(s.End) }) {
+	var goal uint64
+	if t.log.Trim(func(s *log.Segment) bool {
+		if following -= s.Bytes; !expendable(s.End, max(following, 0)) {
+			return false
+		}
+		goal = s.End.Offset
+		return true
+	}) {
 		t.checkpoint()
 	}
-	extent := t.log.Extent()
-	freed = t.start.Swap(extent.Start) != extent.Start
-	seal := extent.Confirmed.Offset > extent.OpenOffset && expendable(extent.Confirmed)
+	e := t.log.Extent()
+	f.extent, f.freed, f.unfinished = e, t.start.Swap(e.Start) != e.Start, e.Start < goal || e.Forgetting
+	if e.Confirmed.Offset > e.OpenOffset {
+		f.spent = expendable(e.Confirmed, 0)
+		old := !k.since.IsZero() && now.Sub(time.UnixMilli(e.OpenTime)) > now.Sub(k.since)/2
+		large := k.bytes >= 0 && e.OpenBytes >= max(k.bytes/4, minSealBytes)
+		f.ripe = needed > e.OpenOffset && (old || large)
+	}
 	t.unlock()
-	if freed {
+	if f.freed {
 		t.broker.grew(t)
 	}
-	if seal {
+	return f
+}
+
+// retain applies the topic's retention. An open segment takes a few calls: it is
+// sealed, then passed by a checkpoint, then freed.
+func (t *Topic) retain(now time.Time) {
+	f := t.free(t.keepAt(now), now)
+	if !f.spent && !f.ripe {
+		return
+	}
+	age := func(millis int64) time.Duration { return now.Sub(time.UnixMilli(millis)) }
+	harmless := age(f.extent.Confirmed.Time) >= sealAfterPause || age(f.extent.OpenTime) >= sealAfterAge
+	if harmless && age(t.upkeep.sealed.Load()) >= sealEvery && t.broker.rounds.seals.Add(-1) >= 0 {
+		t.upkeep.sealed.Store(now.UnixMilli())
 		t.log.Seal()
 	}
-	return freed, oldestKept
+}
+
+// squeeze is retain on a full disk. Unless someone chose the topic's retention, it
+// also frees what is older than the cutoff, and returns the time of the oldest
+// segment that a later cutoff would free.
+func (t *Topic) squeeze(now, cutoff time.Time) (oldestKept time.Time) {
+	k, optional := t.keepAt(now), !t.Policy().Retention.Explicit && !t.IsJournal()
+	cut := optional && cutoff.After(k.since)
+	if cut {
+		k.since = cutoff
+	}
+	f := t.free(k, now)
+	if f.spent {
+		t.log.Seal()
+	}
+	if f.freed && cut {
+		t.broker.noteSqueeze(t, now)
+	}
+	if !optional {
+		return time.Time{}
+	}
+	return f.oldestKept
+}
+
+// Trim applies the topic's retention now.
+func (t *Topic) Trim(ctx context.Context) error {
+	now := time.Now()
+	k := t.keepAt(now)
+	if f := t.free(k, now); f.spent || f.ripe {
+		if _, err := t.sealNow(ctx); err != nil {
+			return err
+		}
+	}
+	return t.poll(ctx, func() bool { return !t.free(k, now).unfinished })
+}
+
+// Truncate removes every entry, acked or not, unless a link or a transaction still
+// needs some.
+func (t *Topic) Truncate(ctx context.Context) error {
+	if t.IsJournal() {
+		return fmt.Errorf("%w: %s holds the state of transactions", ErrNeeded, t.name)
+	}
+	end, err := t.sealNow(ctx)
+	if err != nil {
+		return err
+	}
+	var pinned uint64
+	giveUp := time.Now().Add(releaseWait)
+	if err := t.poll(ctx, func() bool {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		pinned = t.pinned()
+		return pinned >= end || time.Now().After(giveUp)
+	}); err != nil {
+		return err
+	}
+	if pinned < end {
+		return fmt.Errorf("%w: a linked cluster or an open transaction waits for the last %d entries of %s", ErrNeeded, end-pinned, t.name)
+	}
+	if err := t.ackAll(ctx, end); err != nil {
+		return err
+	}
+	return t.poll(ctx, func() bool { return !t.free(keep{}, time.Now()).unfinished })
+}
+
+// sealNow puts all confirmed entries in sealed segments, and returns their end.
+func (t *Topic) sealNow(ctx context.Context) (end uint64, err error) {
+	confirmed := t.log.Extent().Confirmed.Offset
+	err = t.poll(ctx, func() bool {
+		if end = t.log.Extent().OpenOffset; end < confirmed {
+			t.log.Seal()
+		}
+		return end >= confirmed
+	})
+	return end, err
+}
+
+// poll repeats a step until it is done, for as long as the topic is served.
+func (t *Topic) poll(ctx context.Context, step func() (done bool)) error {
+	for {
+		done := step()
+		if !t.is(serving) {
+			return ErrClosed
+		} else if done {
+			return nil
+		} else if err := pause(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 func (t *Topic) raiseStart() {
@@ -82,6 +249,10 @@ func (t *Topic) tidy(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	expireTrails(t.state.trails, now)
+	if t.phase == serving && !t.log.Extent().Forgetting {
+		// Until then, the next owner would find the aborted entries again.
+		t.state.txns.aborted.Trim(t.start.Load())
+	}
 	t.waiters.Trim()
 	for _, p := range t.producers {
 		p.pending.Trim()

@@ -1,8 +1,9 @@
 package topic
 
 import (
-	"slices"
-	"strings"
+	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
 // Stats describes a topic.
@@ -13,7 +14,31 @@ type Stats struct {
 	Bytes int64
 	// MessagesIn and BytesIn count all that the topic ever took.
 	MessagesIn, BytesIn uint64
-	Producers           []ProducerInfo
+	Rates               Rates
+	Producers           []RatedProducer
+	Subscriptions       []RatedSubscription
+	// Links are by cluster.
+	Links map[string]*RatedLink
+}
+
+// RatedProducer describes a producer, with its rates.
+type RatedProducer struct {
+	ProducerStats
+	Rates Rates
+}
+
+// RatedSubscription describes a subscription, with its rates and those of each of
+// its consumers.
+type RatedSubscription struct {
+	subscription.Stats
+	Rates         Rates
+	ConsumerRates []Rates
+}
+
+// RatedLink is the traffic with one linked cluster.
+type RatedLink struct {
+	In, Out Rates
+	counts  linkCounts
 }
 
 // Traffic counts the bytes that have gone in and out since the topic was loaded.
@@ -21,15 +46,52 @@ func (t *Topic) Traffic() uint64 { return t.traffic.Load() }
 
 // Stats describes the topic now.
 func (t *Topic) Stats() Stats {
+	t.upkeep.meter.begin(t)
+	s := t.counters()
+	t.upkeep.meter.rate(&s, t.broker.ratesSince.Load(), time.Now())
+	return s
+}
+
+// counters is Stats without the rates.
+func (t *Topic) counters() Stats {
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	s := Stats{Bytes: t.log.Extent().Bytes, MessagesIn: t.state.messages, BytesIn: t.state.bytes}
 	s.Start, s.End = t.Bounds()
-	for _, p := range t.producers {
-		s.Producers = append(s.Producers, p.info)
+	t.mu.Unlock()
+	for _, p := range t.Producers() {
+		s.Producers = append(s.Producers, RatedProducer{ProducerStats: p})
 	}
-	slices.SortFunc(s.Producers, func(a, b ProducerInfo) int { return strings.Compare(a.Name, b.Name) })
+	for _, sub := range t.state.subscriptions.Stats() {
+		s.Subscriptions = append(s.Subscriptions, RatedSubscription{Stats: sub, ConsumerRates: make([]Rates, len(sub.Consumers))})
+	}
+	t.upkeep.mu.Lock()
+	defer t.upkeep.mu.Unlock()
+	for cluster, c := range t.upkeep.links {
+		put(&s.Links, cluster, &RatedLink{counts: *c})
+	}
 	return s
+}
+
+// each visits everything that has rates.
+func (s *Stats) each(visit func(subject, counts, *Rates)) {
+	visit(subject{}, counts{s.MessagesIn, s.BytesIn}, &s.Rates)
+	for i := range s.Producers {
+		p := &s.Producers[i]
+		visit(subject{"producer", "", p.Name, p.Address, p.Since.UnixNano()}, counts{p.Messages, p.Bytes, p.Chunks}, &p.Rates)
+	}
+	for i := range s.Subscriptions {
+		sub := &s.Subscriptions[i]
+		visit(subject{kind: "subscription", subscription: sub.Name},
+			counts{sub.MessagesOut, sub.BytesOut, 0, sub.Redelivered, sub.Acked, sub.Expired}, &sub.Rates)
+		for j, c := range sub.Consumers {
+			visit(subject{"consumer", sub.Name, c.Name, c.Address, c.Since.UnixNano()},
+				counts{c.MessagesOut, c.BytesOut, 0, c.Redelivered, c.Acked}, &sub.ConsumerRates[j])
+		}
+	}
+	for cluster, link := range s.Links {
+		visit(subject{kind: "from", name: cluster}, link.counts.in, &link.In)
+		visit(subject{kind: "to", name: cluster}, link.counts.out, &link.Out)
+	}
 }
 
 // Source is how many bytes the producers of one region published.

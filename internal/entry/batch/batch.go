@@ -237,3 +237,29 @@ func walk(message []byte, visit func(field protowire.Number, number uint64, byte
 	}
 	return true
 }
+
+// Fields visits the fields of an entry's metadata. Each has a number or bytes.
+func Fields(data []byte, visit func(field protowire.Number, number uint64, bytes []byte)) error {
+	e, err := open(data)
+	if err == nil {
+		walk(e.metadata, visit)
+	}
+	return err
+}
+
+// Properties returns an entry's own properties. Those of a batch's messages are in
+// its payload.
+func Properties(data []byte) ([]Property, error) {
+	var m Message
+	e, err := open(data)
+	if err == nil && !m.read(e.metadata, &entryFields) {
+		err = entry.ErrMetadata
+	}
+	return m.Properties, err
+}
+
+// Stored returns an entry's payload as its producer sent it.
+func Stored(data []byte) ([]byte, error) {
+	e, err := open(data)
+	return e.payload, err
+}

@@ -70,6 +70,11 @@ func (d *Directory) Delete(id segment.LogID) []meta.Op {
 	return []meta.Op{d.heads.Put(id.String(), log.Head{Deleted: true}), d.sealed.RemovePrefix(sealedPrefix(id))}
 }
 
+// Unchanged is the condition that a log's head is still at a revision.
+func (d *Directory) Unchanged(id segment.LogID, revision int64) meta.Guard {
+	return d.heads.At(id.String(), revision)
+}
+
 // Tombstones lists the logs that were deleted after a revision, and returns the
 // revision up to which that list is complete.
 func (d *Directory) Tombstones(ctx context.Context, after int64) (deleted []segment.LogID, through int64, err error) {
