@@ -174,13 +174,19 @@ type client struct {
 	t        *testing.T
 	receipts chan Receipt
 	detached chan error
+	grants   chan Grant
 }
 
 func attach(t *testing.T, topic *Topic, name string) *client {
 	t.Helper()
-	c := &client{t: t, receipts: make(chan Receipt, 1<<16), detached: make(chan error, 1)}
+	return attachAs(t, topic, ProducerInfo{Name: name})
+}
+
+func attachAs(t *testing.T, topic *Topic, info ProducerInfo) *client {
+	t.Helper()
+	c := &client{t: t, receipts: make(chan Receipt, 1<<16), detached: make(chan error, 1), grants: make(chan Grant, 2)}
 	var err error
-	c.Producer, err = topic.AttachProducer(ProducerInfo{Name: name}, c)
+	c.Producer, err = topic.AttachProducer(info, c)
 	require.NoError(t, err)
 	return c
 }
@@ -188,6 +194,12 @@ func attach(t *testing.T, topic *Topic, name string) *client {
 func (c *client) Receipts(receipts []Receipt) {
 	for _, r := range receipts {
 		c.receipts <- r
+	}
+}
+
+func (c *client) Granted(grant Grant) {
+	if c.grants != nil {
+		c.grants <- grant
 	}
 }
 
@@ -225,7 +237,9 @@ func payloads(t *testing.T, topic *Topic) []string {
 		require.NoError(t, err)
 		for _, e := range entries {
 			require.Equal(t, from, e.Offset)
-			all, from = append(all, string(e.Data[entry.HeaderSize:])), from+1
+			if from++; !e.Hidden {
+				all = append(all, string(entry.Payload(e.Data)))
+			}
 		}
 	}
 	return all
