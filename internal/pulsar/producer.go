@@ -267,7 +267,7 @@ func (p *producer) needsGrant(info *topic.ProducerInfo) bool {
 // reach attaches the producer through this broker, wherever the topic is.
 func (p *producer) reach(ctx context.Context, attach func(shadow.Topic) error) error {
 	for {
-		t, err := p.conn.server.options.Broker.(*shadow.Router).Reach(ctx, p.topicName, true)
+		t, err := p.conn.server.options.Broker.Reach(ctx, p.topicName, true)
 		if err == nil {
 			err = attach(t)
 		}
@@ -393,8 +393,9 @@ func (p *producer) queueSuccess(r *pb.Producer) {
 
 func (p *producer) queueClose() {
 	p.remove()
-	url, memory := p.conn.assignedURL(p.detached), detachMemory
-	if url != nil {
+	url, urlTLS := p.conn.assignedURLs(p.detached)
+	memory := detachMemory
+	if url != nil || urlTLS != nil {
 		memory = redirectMemory
 	}
 	d := detachment{at: time.Now(), memory: memory}
@@ -403,7 +404,7 @@ func (p *producer) queueClose() {
 	}
 	p.conn.detachments[p.id] = d
 	p.conn.queueCommand(&pb.Command{Type: pb.Command_CLOSE_PRODUCER.Enum(), CloseProducer: &pb.CloseProducer{
-		ProducerId: &p.id, RequestId: new(noRequest), ServiceUrl: url,
+		ProducerId: &p.id, RequestId: new(noRequest), ServiceUrl: url, ServiceUrlTls: urlTLS,
 	}})
 }
 

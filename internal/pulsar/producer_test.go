@@ -58,7 +58,7 @@ func testJavaSkipsARefusedMessage(t *testing.T, r *rig, topic string) {
 	c.expect(pb.Command_CONNECTED)
 	c.produce(topic, &pb.Producer{})
 	settings := policy.Settings{MaxMessageSize: new(3), Deduplication: new(true)}
-	require.NoError(t, NEWAPI.SetPolicies(t.Context(), admin.OfTopic(names.Topic(topic)), settings))
+	require.NoError(t, admin.New(r.AdminURL()).SetPolicies(t.Context(), admin.OfTopic(names.Topic(topic)), settings))
 
 	c.write(sendOf(0, "one"), sendOf(1, "too long"), sendOf(0, "dup"), sendOf(2, "two"))
 	c.receipt()

@@ -79,8 +79,8 @@ func (c *conn) admit(send *topic.Send, command *wire.Send, payload []byte) error
 	if err := e.Parse(payload); err != nil {
 		return err
 	}
-	if size := wire.EntrySize(e.Metadata, e.Payload); size > maxEntrySize {
-		return fmt.Errorf("%w: a message of %d bytes; the limit is %d", wire.ErrTooLarge, size, wire.MaxMessageSize)
+	if size := wire.EntrySize(e.Metadata, e.Payload); size > c.maxEntry() {
+		return fmt.Errorf("%w: a message of %d bytes; the limit is %d", wire.ErrTooLarge, size, c.maxMessage)
 	}
 	if err := e.Verify(); err != nil {
 		return err

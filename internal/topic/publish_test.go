@@ -16,9 +16,18 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
+// setPolicy sets the largest message on the topic, and the rest on its namespace.
 func (r *rig) setPolicy(settings policy.Settings) {
-	require.NoError(r.t, r.catalog.ConfigureNamespace(r.t.Context(), orders.Namespace(), func(c *catalog.Config) error {
+	ctx := r.t.Context()
+	_, err := r.catalog.Resolve(ctx, orders, true)
+	require.NoError(r.t, err)
+	require.NoError(r.t, r.catalog.ConfigureTopic(ctx, orders, func(c *catalog.Config) error {
+		c.Policy.MaxMessageSize = settings.MaxMessageSize
+		return nil
+	}))
+	require.NoError(r.t, r.catalog.ConfigureNamespace(ctx, orders.Namespace(), func(c *catalog.Config) error {
 		c.Policy = settings
+		c.Policy.MaxMessageSize = nil
 		return nil
 	}))
 }

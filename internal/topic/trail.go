@@ -22,10 +22,9 @@ const (
 )
 
 // trail is what a topic remembers of a producer's name. That is mostly the entries
-// whose receipts it may not have seen.
-// After a reconnect it sends those again, in order and with the same bytes.
-// Sequence ids alone cannot identify them, because applications may set ids
-// that repeat or fall.
+// whose receipts it may not have seen. After a reconnect it sends those again, in
+// order and with the same bytes. Sequence ids alone cannot identify them, because
+// applications may set ids that repeat or fall.
 type trail struct {
 	sent fifo.Queue[sent]
 	// waitingSince is when the producer went away; zero while it is attached.

@@ -156,7 +156,7 @@ func errTxnNotOpen(id entry.Txn) error {
 	return fmt.Errorf("%w: transaction %v has ended, or the topic was not added to it", ErrNotAllowed, id)
 }
 
-// EndTxn durably commits or aborts a transaction's entries and acks. When it
+// EndTxn durably commits or aborts a transaction's entries, not its acks. When it
 // returns, Bounds shows the result. A transaction that is not open is left as
 // it is.
 func (t *Topic) EndTxn(ctx context.Context, id entry.Txn, commit bool) error {
