@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/txn"
 )
@@ -57,6 +58,7 @@ func TestTransactions(t *testing.T) {
 	t.Run("moves", r.testMoves)
 	t.Run("a long journal", r.testLongJournal)
 	t.Run("a decision outlives its coordinator", r.testDecisionOutlives)
+	t.Run("a shadow beside the owner", r.testReach)
 }
 
 func (r transacting) begin(t *testing.T, at *Node) pulsar.Transaction {
@@ -377,7 +379,31 @@ func (r transacting) testDecisionOutlives(t *testing.T) {
 	r.awaitStatus(t, id, txn.Committing)
 	giveUp()
 	r.move(t, journalOf(id), r.east, r.central)
-	r.west = restart(t, r.west)
+	restart(t, r.west)
 	r.awaitStatus(t, id, txn.Committed)
 	require.Len(t, r.readAll(t, r.east, name), 1)
+}
+
+func (r transacting) testReach(t *testing.T) {
+	ctx, name := t.Context(), r.ownedInTheEast(t)
+	neighbour := join(t, r.east, "east-2", roles(netmap.Broker))
+	p, tx := r.producer(t, r.east, name), r.begin(t, r.east)
+	publish(t, p, 0, 2)
+	sendIn(t, tx, p, 2)
+	reached, err := neighbour.router.Reach(ctx, name, false)
+	require.NoError(t, err)
+	end := func() uint64 {
+		_, err := reached.CatchUp(ctx)
+		require.NoError(t, err)
+		_, end := reached.Bounds()
+		return end
+	}
+	require.EqualValues(t, 2, end())
+
+	// A Pulsar client is still sent to the owner.
+	var moved *topic.MovedError
+	_, err = neighbour.router.Open(ctx, name, false)
+	require.ErrorAs(t, err, &moved)
+	require.NoError(t, neighbour.txns.End(ctx, idOfTxn(tx), "", true))
+	require.EqualValues(t, 3, end())
 }

@@ -125,8 +125,11 @@ func (c *conn) transact(command *pb.Command, size int) {
 		}
 		return err
 	}, func(err error) {
-		c.logRefusal(err)
-		c.reply(r.response(err))
+		// A client repeats a request whose connection closed, and gives up on one that failed.
+		if c.ctx.Err() == nil {
+			c.logRefusal(err)
+			c.reply(r.response(err))
+		}
 	})
 }
 

@@ -30,8 +30,14 @@ type pipeline struct {
 	committed, aborted []string
 }
 
-// transactionSteps is the length of what steps returns.
-const transactionSteps = 5
+const (
+	// transactionSteps is the length of what steps returns, and endStep ends the transaction.
+	transactionSteps, endStep = 5, 3
+	// racers are ended raceGap apart just before a kill, which catches each at another
+	// point on the way between the regions.
+	racers, raceGap = 6, 30 * time.Millisecond
+	perKill         = 2*transactionSteps + racers
+)
 
 // steps returns the rest of a transaction that has begun.
 func (p *pipeline) steps(tx pulsar.Transaction, m pulsar.Message, commit bool) []func() error {
@@ -85,7 +91,8 @@ func (p *pipeline) rest(at *demo.Node, topic string) (texts []string) {
 }
 
 // TestTransactionsSurviveAKill has a transaction that commits and one that aborts
-// waiting after each step when a broker is killed. The client stays in the west.
+// waiting after each step when a broker is killed, and some whose end is under way.
+// The client stays in the west.
 func TestTransactionsSurviveAKill(t *testing.T) {
 	t.Parallel()
 	d := start(t, faults.ThreeRegions.Nodes...)
@@ -97,9 +104,6 @@ func TestTransactionsSurviveAKill(t *testing.T) {
 	t.Cleanup(client.Close)
 	p := &pipeline{t: t, client: client}
 	topics := []string{"in", "out-0", "out-1"}
-	for _, topic := range topics {
-		longhaul(t, west, "topic", "create", topic)
-	}
 	for _, topic := range topics[1:] {
 		producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, SendTimeout: -1})
 		require.NoError(t, err)
@@ -107,7 +111,7 @@ func TestTransactionsSurviveAKill(t *testing.T) {
 	}
 	p.consumer = p.subscribe("in")
 	input := newProducer(t, west, "in")
-	messages := make([]pulsar.Message, 4*transactionSteps)
+	messages := make([]pulsar.Message, 2*perKill)
 	for i := range messages {
 		input.SendAsync(context.Background(), &pulsar.ProducerMessage{Payload: fmt.Append(nil, i)}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 			assert.NoError(t, err)
@@ -122,17 +126,21 @@ func TestTransactionsSurviveAKill(t *testing.T) {
 	for round, victim := range []*demo.Node{east, central} {
 		var journal names.Topic
 		var waiting, finishing sync.WaitGroup
-		killed := make(chan struct{})
-		for i, m := range messages[round*2*transactionSteps:][:2*transactionSteps] {
+		race, killed := make(chan struct{}), make(chan struct{})
+		for i, m := range messages[round*perKill:][:perKill] {
 			tx, err := client.NewTransaction(time.Hour)
 			require.NoError(t, err)
 			journal = names.Coordinators.Partition(txn.CoordinatorOf(entry.Txn{Sequence: tx.GetTxnID().LeastSigBits}))
 			waiting.Add(1)
 			finishing.Go(func() {
 				for done, step := range p.steps(tx, m, i%2 == 0) {
-					if done == i/2 {
+					if racer := i - 2*transactionSteps; racer < 0 && done == i/2 {
 						waiting.Done()
 						<-killed
+					} else if racer >= 0 && done == endStep {
+						waiting.Done()
+						<-race
+						time.Sleep(time.Duration(racer) * raceGap)
 					}
 					assert.NoError(t, step(), "message %s, step %d", m.Payload(), done)
 				}
@@ -142,6 +150,8 @@ func TestTransactionsSurviveAKill(t *testing.T) {
 		for _, topic := range [][]string{{string(journal)}, topics}[round] {
 			longhaul(t, west, "topic", "move", topic, "--to", victim.Name)
 		}
+		close(race)
+		time.Sleep(racers * raceGap)
 		require.NoError(t, d.Kill(victim.Name))
 		close(killed)
 		finishing.Wait()
