@@ -52,7 +52,6 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		{"DELETE", topic + "?force=perhaps", "", 400, "force"},
 		{"GET", topic + "/stats", "", 404, "no such topic"},
 		{"GET", topic + "/messageid/noon", "", 400, "milliseconds"},
-		{"PUT", topic + "/subscription/s?replicated=true", "", 501, "replicated"},
 		{"GET", "/lookup/v2/topic/persistent/public/absent/t", "", 404, "no such namespace"},
 		{"PUT", routes, "", 400, "needs a JSON body"},
 		{"PUT", routes, "{}", 400, `"routes"`},

@@ -15,7 +15,9 @@ import (
 
 func newSubscriptionCommand() *cobra.Command {
 	return group("subscription", "Manage subscriptions, which remember what has been consumed",
-		newSubscriptionListCommand(), newSubscriptionCreateCommand(), newSubscriptionDescribeCommand(), newSubscriptionDeleteCommand())
+		newSubscriptionListCommand(), newSubscriptionCreateCommand(), newSubscriptionDescribeCommand(),
+		newSubscriptionResetCommand(), newSubscriptionSkipCommand(), newSubscriptionClearCommand(), newSubscriptionExpireCommand(),
+		newSubscriptionDeleteCommand())
 }
 
 // onSubscription returns a command whose arguments are a topic and a subscription.
@@ -95,7 +97,10 @@ func newSubscriptionDescribeCommand() *cobra.Command {
 			t.row("Subscription", s.Name)
 			t.row("Type", s.Type)
 			t.row("Durable", s.Durable)
-			t.row("Backlog", counted(int64(s.Backlog), "entry", "entries"))
+			t.row("Backlog", counted(int64(s.Backlog), "entry", "entries")+", "+byteSize(s.BacklogBytes).String())
+			t.row("Unacknowledged", counted(s.Unacked, "message", "messages"))
+			t.row("Delayed", counted(int64(s.Delayed), "entry", "entries"))
+			t.row("Properties", formatProperties(s.Properties))
 			t.row("Home", cmp.Or(s.Home, none))
 			for _, c := range s.Consumers {
 				t.row("Consumer", c)

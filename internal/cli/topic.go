@@ -12,11 +12,15 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 func newTopicCommand() *cobra.Command {
 	return group("topic", "Manage topics",
-		newTopicListCommand(), newTopicCreateCommand(), newTopicDescribeCommand(), newTopicWhereCommand(), newTopicMoveCommand(), newTopicDeleteCommand())
+		newTopicListCommand(), newTopicCreateCommand(), newTopicDescribeCommand(), newTopicStatsCommand(), newTopicPeekCommand(),
+		newTopicSetCommand(), newGrantCommand(policy.OnTopic), newRevokeCommand(policy.OnTopic), newTopicGrowCommand(),
+		newTopicWhereCommand(), newTopicMoveCommand(), newTopicUnloadCommand(),
+		newTopicTerminateCommand(), newTopicTrimCommand(), newTopicTruncateCommand(), newTopicDeleteCommand())
 }
 
 // onTopic adapts the body of a command whose first argument is a topic. It
@@ -84,7 +88,7 @@ func newTopicCreateCommand() *cobra.Command {
 func newTopicDescribeCommand() *cobra.Command {
 	return reporting(&cobra.Command{
 		Use:     "describe TOPIC",
-		Short:   "Show a topic's size, producers and subscriptions",
+		Short:   "Show a topic's size, policies, producers and subscriptions",
 		Example: "  longhaul topic describe greetings",
 		Args:    positional("TOPIC"),
 	}, onTopic(func(cmd *cobra.Command, api *client.Client, topic names.Topic, _ []string) error {
@@ -96,6 +100,14 @@ func newTopicDescribeCommand() *cobra.Command {
 			return err
 		}
 		if d.ShadowTopics, err = api.ShadowTopics(cmd.Context(), topic); err != nil {
+			return err
+		}
+		whole, _ := topic.SplitPartition()
+		// Only administrators may see the policies.
+		policies, err := api.Policies(cmd.Context(), client.OfTopic(whole))
+		if err == nil {
+			d.Policies = &policies
+		} else if !client.HasStatus(err, http.StatusForbidden) && !client.HasStatus(err, http.StatusUnauthorized) {
 			return err
 		}
 		return report(cmd, d, func(w io.Writer) {
@@ -111,6 +123,7 @@ func newTopicDescribeCommand() *cobra.Command {
 				t.row("Partitions", d.Partitions)
 			}
 			t.row("Stored", fmt.Sprintf("%s in %s", byteSize(d.Bytes), counted(int64(d.Entries), "entry", "entries")))
+			policyRows(t, policies)
 			for _, p := range d.Producers {
 				t.row("Producer", p)
 			}
@@ -172,15 +185,20 @@ type topicDescription struct {
 	Subscriptions []subscriptionDescription `json:"subscriptions"`
 	Source        names.Topic               `json:"source,omitempty"`
 	ShadowTopics  []names.Topic             `json:"shadow_topics,omitempty"`
+	Policies      *client.Policies          `json:"policies,omitempty"`
 }
 
 type subscriptionDescription struct {
-	Name      string              `json:"name"`
-	Type      string              `json:"type"`
-	Durable   bool                `json:"durable"`
-	Backlog   uint64              `json:"backlog_entries"`
-	Consumers []clientDescription `json:"consumers"`
-	Home      string              `json:"home,omitempty"`
+	Name         string              `json:"name"`
+	Type         string              `json:"type"`
+	Durable      bool                `json:"durable"`
+	Backlog      uint64              `json:"backlog_entries"`
+	BacklogBytes int64               `json:"backlog_bytes"`
+	Unacked      int64               `json:"unacked_messages"`
+	Delayed      uint64              `json:"delayed_entries"`
+	Properties   map[string]string   `json:"properties,omitempty"`
+	Consumers    []clientDescription `json:"consumers"`
+	Home         string              `json:"home,omitempty"`
 }
 
 type clientDescription struct {
@@ -202,16 +220,7 @@ func (c clientDescription) String() string {
 }
 
 func describeTopic(ctx context.Context, api *client.Client, topic names.Topic) (topicDescription, error) {
-	partitions, err := api.Partitions(ctx, topic)
-	if err != nil {
-		return topicDescription{}, err
-	}
-	var stats client.PartitionedStats
-	if partitions > 0 {
-		stats, err = api.PartitionedStats(ctx, topic)
-	} else {
-		stats.TopicStats, err = api.Stats(ctx, topic)
-	}
+	stats, partitions, err := statsOf(ctx, api, topic)
 	d := topicDescription{
 		Name: topic, Partitions: partitions, Entries: stats.Entries, Bytes: stats.StorageSize,
 		Producers: []clientDescription{}, Subscriptions: []subscriptionDescription{},
@@ -221,7 +230,10 @@ func describeTopic(ctx context.Context, api *client.Client, topic names.Topic) (
 	}
 	for _, name := range slices.Sorted(maps.Keys(stats.Subscriptions)) {
 		s := stats.Subscriptions[name]
-		sub := subscriptionDescription{Name: name, Type: s.Type, Durable: s.Durable, Backlog: s.Backlog, Home: s.Home, Consumers: []clientDescription{}}
+		sub := subscriptionDescription{
+			Name: name, Type: s.Type, Durable: s.Durable, Home: s.Home, Properties: s.Properties, Consumers: []clientDescription{},
+			Backlog: s.Backlog, BacklogBytes: s.BacklogSize, Unacked: s.Unacked, Delayed: s.Delayed,
+		}
 		for _, c := range s.Consumers {
 			sub.Consumers = append(sub.Consumers, clientDescription{Name: c.Name, Address: c.Address, Region: c.Region})
 		}
