@@ -2,20 +2,17 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
-	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 func (s *server) topicRoutes() []route {
@@ -176,25 +173,4 @@ func (s *server) deleteTopic(r *http.Request, name names.Topic, partitioned bool
 		}
 	}
 	return s.Catalog.DeleteTopic(r.Context(), name)
-}
-
-func (s *server) getMessageID(r *http.Request, name names.Topic) (any, error) {
-	millis, err := strconv.ParseInt(r.PathValue("millis"), 10, 64)
-	if err != nil {
-		return nil, refuse(errBadRequest, "the time must be in Unix milliseconds, not %.40q", r.PathValue("millis"))
-	}
-	logs, err := s.logsOfShape(r.Context(), name, false)
-	if err != nil {
-		return nil, err
-	}
-	var id client.MessageID
-	_, id.Partition = name.SplitPartition()
-	err = s.forEach(r.Context(), logs, action{
-		here: func(ctx context.Context, _ int, t *topic.Topic) error {
-			offset, err := t.Subscriptions().OffsetAt(ctx, millis)
-			id.Ledger, id.Entry = t.Numbering().MessageID(offset)
-			return err
-		},
-	})
-	return id, err
 }
