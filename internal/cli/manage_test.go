@@ -27,14 +27,14 @@ func TestManageFromTenantToSubscription(t *testing.T) {
 	mustRun(t, "tenant", "set", "acme", "--clusters", "east,west", at)
 	mustRun(t, "namespace", "create", "acme/app", at)
 	require.Equal(t, "acme\npublic\n", mustRun(t, "tenant", "list", at))
-	require.JSONEq(t, `{"name":"acme","clusters":["east","west"],"namespaces":["acme/app"]}`, mustRun(t, "tenant", "describe", "acme", "--json", at))
+	require.JSONEq(t, `{"name":"acme","admin_roles":[],"clusters":["east","west"],"namespaces":["acme/app"]}`, mustRun(t, "tenant", "describe", "acme", "--json", at))
 	require.Equal(t, "acme/app\npublic/default\n", mustRun(t, "namespace", "list", at))
 	require.Equal(t, "[]\n", mustRun(t, "topic", "list", "acme/app", "--json", at))
 
 	mustRun(t, "topic", "create", topic, "--partitions", "3", at)
 	mustRun(t, "topic", "create", "acme/app/..", at)
 	require.Equal(t, []string{"persistent://acme/app/..", "persistent://" + topic}, mustDecode[[]string](t, "topic", "list", "acme/app", at))
-	require.JSONEq(t, `{"name":"acme/app","durability":"default","routes":[],"topics":2}`, mustRun(t, "namespace", "describe", "acme/app", "--json", at))
+	require.JSONEq(t, `{"name":"acme/app","durability":"default","routes":[],"topics":2,"policies":{"own":{},"inherited":{},"grants":{}}}`, mustRun(t, "namespace", "describe", "acme/app", "--json", at))
 
 	mustProduce(t, at, topic, "one\n")
 	mustRun(t, "subscription", "create", topic, sub, at)
