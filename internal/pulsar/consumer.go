@@ -171,7 +171,7 @@ func (k *consumer) options(ctx context.Context, r *pb.Subscribe) (o subscription
 		Properties:      propertyMap(r.Properties),
 
 		SubscriptionProperties: propertyMap(r.SubscriptionProperties),
-		Replicated:             r.GetReplicated() && r.GetDurable(), // a reader has no state to replicate
+		Replicated:             r.GetReplicated(),
 	}
 	if o.Sticky || o.Type == subscription.Exclusive {
 		for _, hashes := range r.KeySharing.GetRanges() {

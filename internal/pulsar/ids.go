@@ -33,7 +33,7 @@ func startOf(t shadow.Topic, id *pb.MessageId) (uint64, error) {
 	_, end := t.Bounds()
 	offset, ok := t.Numbering().Offset(ledger, max(entry, 0), end) // entry -1 is the place before a ledger's first
 	if !ok || uint64(offset) > end {
-		return 0, foreignID(t, ledger, entry)
+		return 0, fmt.Errorf("%w, or is held back by an open transaction", foreignID(t, ledger, entry))
 	}
 	return uint64(offset), nil
 }

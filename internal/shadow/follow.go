@@ -53,8 +53,13 @@ func (r *Router) watch(key subscriptionKey, at site) {
 }
 
 // moveHomes hands each subscription to the region that has long been doing most
-// of its consuming.
+// of its consuming, and has the homes here report to their owners.
 func (r *Router) moveHomes() {
+	for _, s := range r.allShadows() {
+		for _, h := range *s.homeList.Load() {
+			h.report()
+		}
+	}
 	r.mu.Lock()
 	watched := maps.Clone(r.watched)
 	maps.DeleteFunc(r.reserved, func(_ subscriptionKey, held reservation) bool { return time.Now().After(held.until) })

@@ -1,6 +1,7 @@
 package shadow
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -52,8 +53,11 @@ type home struct {
 	attaching int
 	ending    bool
 	// unsynced wait for a line to ask on.
-	unsynced   []unasked
-	sendArmed  bool
+	unsynced  []unasked
+	sendArmed bool
+	// reported are the stats that were last sent on this line, and lastReport when
+	// they were last looked at.
+	reported   []byte
 	lastReport time.Time
 	// outsideLeft is when a consumer in another region last went.
 	outsideLeft time.Time
@@ -109,7 +113,7 @@ func (h *home) use(line *relay.Line) {
 	context.AfterFunc(h.life, line.Part)
 	h.mu.Lock()
 	unsynced := h.unsynced
-	h.line, h.unsynced, h.lastReport = line, nil, time.Time{}
+	h.line, h.unsynced, h.reported, h.lastReport = line, nil, nil, time.Time{}
 	h.mu.Unlock()
 	line.Handle(relay.Handler{Message: h.learn, Ended: h.lost})
 	h.Changed()
@@ -202,11 +206,20 @@ func (h *home) send() {
 	}
 	if time.Since(h.lastReport) >= reportEvery {
 		stats, _ := h.stats(h.name)
-		if body, err := json.Marshal(stats); err == nil {
+		stats.LastActive = time.Time{} // The owner knows better, and it would always differ.
+		if body, err := json.Marshal(stats); err == nil && !bytes.Equal(body, h.reported) {
+			h.reported = body
 			h.line.Send(append(relay.Start(kindReport, len(body)), body...))
 		}
 		h.lastReport = time.Now()
 	}
+}
+
+// report keeps the owner's stats current while nothing is acked.
+func (h *home) report() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.send()
 }
 
 // Sync implements subscription.Host. It waits out a change of owner.

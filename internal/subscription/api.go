@@ -22,6 +22,8 @@ type Host interface {
 	Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error)
 	// Policy returns the policies that apply now.
 	Policy() *policy.Effective
+	// Terminated reports that the end of Bounds is final.
+	Terminated() bool
 	// Changed asks for a call of Set.AppendChanges soon.
 	Changed()
 	// Sync asks for one now, and for done once all changes so far are durable.

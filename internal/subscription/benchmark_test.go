@@ -108,3 +108,4 @@ func BenchmarkDeliverAndAck(b *testing.B) {
 }
 
 func (*endless) Policy() *policy.Effective { return &policy.Builtin }
+func (*endless) Terminated() bool          { return false }

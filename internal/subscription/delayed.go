@@ -14,6 +14,9 @@ import (
 // blockBits makes blocks of 1,024 consecutive offsets.
 const blockBits = 10
 
+// longAgo is an alarm that rings at once.
+const longAgo = 1
+
 // delayIndex holds the entries that are not due yet. Up to a limit, it knows their
 // exact times. Of the others it keeps the offsets in a bitmap, and one time for
 // each block: the earliest. When that comes the block is scanned, which means read
@@ -39,8 +42,10 @@ type scan struct {
 
 func (x *delayIndex) len() uint64 { return uint64(len(x.exact)) + x.coarse.GetCardinality() }
 
-func (x *delayIndex) add(d delay) {
-	if len(x.exact) < x.limit {
+// add takes an entry that is not due. A chunk is kept exact beyond the limit, so
+// that those of one message come due together and stay in order.
+func (x *delayIndex) add(d delay, chunk bool) {
+	if len(x.exact) < x.limit || chunk && len(x.exact) < maxDelayedChunks {
 		x.exact.add(d)
 		return
 	}
@@ -73,15 +78,19 @@ func (x *delayIndex) dropBelow(start uint64) {
 	x.exact.remove(func(d delay) bool { return d.offset < start })
 }
 
-// alarm returns the next time after now at which something is due, or 0. A block
-// that is due already waits for a consumer that is ready.
+// alarm returns when the next pass is due, or 0. A block that is due already
+// waits for a consumer that is ready.
 func (x *delayIndex) alarm(now int64) (at int64) {
-	for _, h := range [...]delays{x.exact, x.blocks} {
-		if len(h) > 0 && h[0].at > now {
-			at = sooner(at, h[0].at)
-		}
+	if len(x.blocks) > 0 && x.blocks[0].at > now {
+		at = x.blocks[0].at
 	}
-	return at
+	switch {
+	case len(x.exact) == 0:
+		return at
+	case x.exact[0].at <= now: // It came due while its block was being scanned.
+		return longAgo
+	}
+	return sooner(at, x.exact[0].at)
 }
 
 // sooner returns the earlier of two alarms, of which 0 is none.
@@ -140,7 +149,7 @@ func (x *delayIndex) scanned(entries []entry.Entry, now int64, due func(offset u
 func (x *delayIndex) finishScan() {
 	later := x.scan.later
 	x.scan = nil
-	slices.SortFunc(later, func(a, b delay) int { return cmp.Compare(a.at, b.at) })
+	slices.SortStableFunc(later, func(a, b delay) int { return cmp.Compare(a.at, b.at) })
 	share := min(max(x.limit/(len(x.earliest)+1), (x.limit-len(x.exact))/2, 1), len(later))
 	for _, d := range later[:share] {
 		if x.coarse.CheckedRemove(d.offset) {
@@ -183,10 +192,14 @@ func (h *delays) remove(match func(delay) bool) {
 	}
 }
 
-func (h *delays) Len() int           { return len(*h) }
-func (h *delays) Less(i, j int) bool { return (*h)[i].at < (*h)[j].at }
-func (h *delays) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *delays) Push(d any)         { *h = append(*h, d.(delay)) }
+func (h *delays) Len() int      { return len(*h) }
+func (h *delays) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *delays) Push(d any)    { *h = append(*h, d.(delay)) }
+
+func (h *delays) Less(i, j int) bool {
+	a, b := (*h)[i], (*h)[j]
+	return a.at < b.at || a.at == b.at && a.offset < b.offset
+}
 
 // Pop returns nothing, since that would allocate.
 func (h *delays) Pop() any {

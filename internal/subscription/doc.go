@@ -9,15 +9,19 @@
 // gives each entry to one consumer at a time, and all chunks of a message to
 // the same one. Key_Shared keeps a key's unacked entries at one consumer, in
 // order: when a key changes owner, its entries wait until the former owner has
-// acked or returned all that it holds, while other keys go on.
+// acked or returned all that it holds, while other keys go on. Hidden entries are
+// acked unseen. What an open transaction has acked is not delivered (pending.go).
 //
 // Creation, seek and deletion are durable before they are answered, and before
 // anything is delivered from the new position. Acks are saved lazily unless
-// Consumer.Sync is called. Redelivery counts and the index of delayed entries
-// live in memory; the index is rebuilt by reading the backlog.
+// Consumer.Sync is called. Acks in transactions (txn.go) and an administrator's
+// changes (manage.go) are durable when they are answered. Redelivery counts live
+// in memory. So does the index of delayed entries (delayed.go), which a new owner
+// rebuilds from a coarse saved form (postponed.go) and by reading the backlog.
 //
 // A durable subscription can be lent to another broker, which then dispatches it
-// and sends the acks back to be saved (loan.go).
+// and sends the acks back to be saved (loan.go). The topic's policies decide who
+// may attach (admit.go) and how fast entries go out (pace.go).
 //
 // # Structure
 //
@@ -25,9 +29,9 @@
 // given the time, the topic's end and entries, and answers with deliveries and
 // the next read that it needs. A subscription (subscription.go) is the shell
 // that performs them, on a goroutine that exists only while there is work. Its
-// one timer is set only while a delayed entry, a Failover switch or a reader's
-// return from a seek is awaited. The bounds on memory are in limits.go, and the
-// saved format is in saved.go.
+// one timer is set only while a delayed entry, a dispatch rate, a Failover switch
+// or a reader's return from a seek is awaited. The bounds on memory are in
+// limits.go, and the saved format is in saved.go.
 //
 // # Concurrency
 //

@@ -21,10 +21,10 @@ import (
 
 // message describes an entry to publish.
 type message struct {
-	key, uuid            string
-	base64, hidden       bool
-	batch, size          int
-	published, deliverAt int64
+	key, uuid                      string
+	base64, hidden                 bool
+	batch, size                    int
+	sequence, published, deliverAt int64
 }
 
 func (m message) entry() entry.Entry {
@@ -40,6 +40,7 @@ func (m message) entry() entry.Entry {
 		}
 	}
 	text(1, "producer")
+	number(2, m.sequence)
 	number(3, m.published)
 	text(6, m.key)
 	number(11, int64(m.batch))
@@ -145,6 +146,19 @@ func (h *topic) publish(messages ...message) {
 	})
 }
 
+// takeOver replaces the Set with one that has only what was saved.
+func (h *topic) takeOver() {
+	h.save()
+	old := h.Set
+	old.Close(nil)
+	synctest.Wait()
+	h.Set = NewSet(h, old.logger)
+	h.limits = old.limits
+	for _, changes := range h.log {
+		require.NoError(h.t, h.Apply(changes))
+	}
+}
+
 func (h *topic) fill(n int, m message) { h.publish(slices.Repeat([]message{m}, n)...) }
 
 // client is a Sink that records what it is given.
@@ -239,6 +253,14 @@ func (c *client) ack(offsets ...uint64) {
 		acks[i].Offset = offset
 	}
 	c.Ack(acks)
+}
+
+func txn(n uint64) entry.Txn { return entry.Txn{Coordinator: 1, Sequence: n} }
+
+// ackIn acks in a transaction, on a host that syncs at once.
+func (c *client) ackIn(n uint64, cumulative bool, acks ...Position) (err error) {
+	c.AckInTxn(txn(n), acks, cumulative, func(result error) { err = result })
+	return err
 }
 
 func hashOf(m message) uint16 {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strconv"
 
 	"github.com/twmb/murmur3"
 
@@ -16,9 +17,6 @@ import (
 // hashes is the number of key hashes.
 const hashes = 1 << 16
 
-// noKey stands in for the key of an entry that has none.
-var noKey = []byte("NONE_KEY")
-
 // metadata returns an entry's metadata. An entry whose metadata is unreadable
 // is still delivered, as one without key or delay.
 func metadata(e *entry.Entry) entry.Metadata {
@@ -26,13 +24,15 @@ func metadata(e *entry.Entry) entry.Metadata {
 	return m
 }
 
-// hasher computes Pulsar's hash of an entry's key.
+// hasher computes Pulsar's hash of an entry's key. Entries without one are spread
+// by their producer and sequence id.
 type hasher struct{ decoded []byte }
 
 func (h *hasher) hash(m *entry.Metadata) uint16 {
 	key, isBase64 := m.Key()
 	if key == nil {
-		key = noKey
+		key = strconv.AppendInt(append(append(h.decoded[:0], m.Producer...), '-'), int64(m.Sequence), 10)
+		h.decoded = key
 	} else if isBase64 {
 		if decoded, err := base64.StdEncoding.AppendDecode(h.decoded[:0], key); err == nil {
 			key, h.decoded = decoded, decoded

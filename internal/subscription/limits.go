@@ -46,6 +46,9 @@ const (
 	// maxBatchSize bounds the work that a false batch size can cause.
 	maxBatchSize = 1 << 16
 
+	// maxDelayedChunks bounds the exact times when chunks exceed their limit.
+	maxDelayedChunks = 1 << 20
+
 	maxPropertyBytes = 64 << 10
 	// maxSubscribers bounds the consumers whose subscribe rate is followed.
 	maxSubscribers = 1 << 16

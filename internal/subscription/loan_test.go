@@ -120,3 +120,40 @@ func TestAcksFromBeforeASeekAreDropped(t *testing.T) {
 }
 
 func (*tenEntries) Policy() *policy.Effective { return &policy.Builtin }
+func (*tenEntries) Terminated() bool          { return false }
+
+func TestAHomeLearnsWhatItsOwnerDecides(t *testing.T) {
+	owner := newOwner()
+	west := lendTo(t, owner.set, "west")
+	ackIn := func(b *borrower, a TxnAck) (err error) {
+		b.AckInTxn(a, func(result error) { err = result })
+		return err
+	}
+	agree := func(b *borrower) {
+		t.Helper()
+		require.NoError(t, b.unlearnt)
+		require.Equal(t, cursors(owner.set, 10), cursors(b.set, 10))
+	}
+	first := TxnAck{Txn: txn(1), Acks: []Position{{Offset: 3}, {Offset: 2}}}
+	require.NoError(t, ackIn(west, first))
+	require.ErrorIs(t, ackIn(west, first), ErrTxnConflict)
+	first.Repeated = true
+	require.NoError(t, ackIn(west, first))
+	require.NoError(t, ackIn(west, TxnAck{Txn: txn(2), Acks: []Position{{Offset: 4}}}))
+	require.NoError(t, owner.set.Skip(t.Context(), "s", 2))
+	agree(west)
+
+	// The home has lost its line, and nothing happened meanwhile.
+	held := west.set.AppendCheckpoint(nil)
+	_, cursor, err := owner.set.Lend(t.Context(), Options{Subscription: "s"}, "west", held, west)
+	require.NoError(t, err)
+	require.True(t, SameCursor(held, cursor))
+	require.NoError(t, owner.set.subs["s"].loan.Return())
+
+	central := lendTo(t, owner.set, "central")
+	require.NoError(t, owner.set.EndTxn(t.Context(), txn(1), true))
+	require.NoError(t, owner.set.EndTxn(t.Context(), txn(2), false))
+	agree(central)
+	require.EqualValues(t, 4, owner.recovered(t))
+	require.False(t, SameCursor(held, central.set.AppendCheckpoint(nil)))
+}

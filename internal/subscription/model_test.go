@@ -32,6 +32,11 @@ type model struct {
 	permits  map[*client]int
 	unacked  map[uint64]bool
 	holder   map[uint64]*client
+	// staked has the transaction, numbered from 1, that has acked an entry. unordered
+	// are the entries that were ever in one.
+	staked    map[uint64]uint64
+	unordered map[uint64]bool
+	txn       uint64
 }
 
 func TestDispatchMatchesModel(t *testing.T) {
@@ -53,9 +58,13 @@ func TestDispatchMatchesModel(t *testing.T) {
 						h.limits = &limits{lookAhead: 8, delayed: 1, queueBytes: 300}
 						h.rule(func(p *policy.Effective) { p.MaxUnackedPerConsumer, p.MaxUnackedPerSubscription = 12, 30 })
 					}
+					if seed%5 == 0 {
+						h.rule(func(p *policy.Effective) { p.DispatchRate.Messages, p.SubscriptionDispatchRate.Bytes = 9, 700 })
+					}
 					m := model{
 						t: t, h: h, rng: rand.New(rand.NewPCG(seed, 0)), options: c.options, chunked: c.chunked,
 						permits: map[*client]int{}, unacked: map[uint64]bool{}, holder: map[uint64]*client{},
+						staked: map[uint64]uint64{}, unordered: map[uint64]bool{}, txn: 1,
 					}
 					m.options.Durable = true
 					for range 400 {
@@ -86,12 +95,14 @@ func (m *model) join(part int32) {
 
 func (m *model) publish() {
 	msg := message{key: fmt.Sprint("k", m.rng.IntN(8)), batch: m.rng.IntN(3), size: m.rng.IntN(100)}
-	if m.rng.IntN(15) == 0 {
+	if m.rng.IntN(8) == 0 {
 		msg.deliverAt = time.Now().UnixMilli() + m.rng.Int64N(3000)
 	} else if m.chunked && m.rng.IntN(2) == 0 {
 		msg.uuid, msg.batch = fmt.Sprint(msg.key, len(m.messages)/20), 0
 	}
-	m.unacked[uint64(len(m.messages))] = true
+	if msg.hidden = m.rng.IntN(20) == 0; !msg.hidden {
+		m.unacked[uint64(len(m.messages))] = true
+	}
 	m.messages = append(m.messages, msg)
 	m.h.publish(msg)
 }
@@ -120,8 +131,48 @@ func (m *model) release(c *client) {
 	maps.DeleteFunc(m.holder, func(_ uint64, by *client) bool { return by == c })
 }
 
+func (m *model) ackInTxn(c *client) {
+	n := m.txn + m.rng.Uint64N(2)
+	for _, o := range m.some(c) {
+		if err := c.ackIn(n, false, Position{Offset: o}); m.staked[o] != 0 {
+			require.ErrorIs(m.t, err, ErrTxnConflict)
+		} else {
+			require.NoError(m.t, err)
+			m.staked[o], m.unordered[o] = n, true
+		}
+	}
+}
+
+// endTxn ends the oldest transaction.
+func (m *model) endTxn(commit bool) {
+	require.NoError(m.t, m.h.EndTxn(m.t.Context(), txn(m.txn), commit))
+	for o, n := range m.staked {
+		if n != m.txn {
+			continue
+		}
+		if commit {
+			delete(m.unacked, o)
+		} else if m.options.Type.ordered() && m.unacked[o] && (m.holder[o] != nil || m.passed(o)) {
+			clear(m.holder)
+		}
+		delete(m.holder, o)
+		delete(m.staked, o)
+	}
+	m.txn++
+}
+
+// passed reports whether a later entry is held.
+func (m *model) passed(offset uint64) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(m.holder)), func(o uint64) bool { return o > offset })
+}
+
+func (m *model) forgetBelow(start uint64) {
+	maps.DeleteFunc(m.unacked, func(o uint64, _ bool) bool { return o < start })
+	maps.DeleteFunc(m.holder, func(o uint64, _ *client) bool { return o < start })
+}
+
 func (m *model) act() {
-	op := m.rng.IntN(40)
+	op := m.rng.IntN(45)
 	if len(m.clients) == 0 || op < 2 {
 		m.join(m.rng.Int32N(4))
 		return
@@ -156,8 +207,22 @@ func (m *model) act() {
 		start := min(m.h.start.Load()+m.rng.Uint64N(20), m.h.end.Load())
 		m.h.start.Store(start)
 		m.h.Floor()
-		maps.DeleteFunc(m.unacked, func(o uint64, _ bool) bool { return o < start })
-		maps.DeleteFunc(m.holder, func(o uint64, _ *client) bool { return o < start })
+		m.forgetBelow(start)
+	case op == 40 || op == 41:
+		m.ackInTxn(c)
+	case op == 42:
+		m.endTxn(m.rng.IntN(2) == 0)
+	case op == 43 && m.rng.IntN(3) == 0:
+		end := min(c.Stats().Floor+m.rng.Uint64N(6), m.h.end.Load())
+		_, err := m.h.AckThrough(m.t.Context(), "s", end)
+		require.NoError(m.t, err)
+		m.forgetBelow(end)
+	case op == 44 && m.rng.IntN(3) == 0:
+		// A checkpoint has even the few delayed entries that changes leave out.
+		m.h.log = [][]byte{m.h.AppendCheckpoint(nil)}
+		m.h.takeOver()
+		m.clients = nil
+		clear(m.holder)
 	default:
 		time.Sleep(time.Duration(m.rng.IntN(800)) * time.Millisecond)
 	}
@@ -185,6 +250,7 @@ func (m *model) check(c *client, d Delivery) {
 	require.Equal(t, m.h.entries[d.Offset], d.Entry)
 	require.True(t, m.unacked[d.Offset], "%d is delivered after its ack", d.Offset)
 	require.True(t, m.holder[d.Offset] == nil, "%d is delivered while it is held", d.Offset)
+	require.Zero(t, m.staked[d.Offset], "%d is delivered while a transaction has it", d.Offset)
 	require.Positive(t, m.permits[c])
 	if !kind.ordered() {
 		require.LessOrEqual(t, msg.deliverAt, time.Now().UnixMilli())
@@ -202,7 +268,7 @@ func (m *model) check(c *client, d Delivery) {
 		// A delayed entry has no place in its key's order, and the rest of a
 		// chunked message may pass other entries of its key.
 		sameKey = sameKey && other.deliverAt == 0 && msg.deliverAt == 0 && msg.uuid == ""
-		if by == nil && o < d.Offset && (kind.ordered() || sameKey || sameMessage) {
+		if by == nil && o < d.Offset && m.staked[o] == 0 && (kind.ordered() || !m.unordered[o]) && (kind.ordered() || sameKey || sameMessage) {
 			t.Fatalf("%d overtakes %d", d.Offset, o)
 		}
 	}
@@ -210,6 +276,10 @@ func (m *model) check(c *client, d Delivery) {
 
 // finish lets every consumer work freely: then nothing may be left.
 func (m *model) finish() {
+	for _, commit := range []bool{true, false} {
+		m.endTxn(commit)
+		m.observe()
+	}
 	for part := range int32(4) {
 		m.join(part)
 		m.observe()
@@ -229,7 +299,7 @@ func (m *model) finish() {
 	require.Empty(m.t, m.unacked, "entries were never delivered")
 	require.Zero(m.t, m.clients[0].Stats().Backlog)
 	if s, ok := m.clients[0].sub.dispatcher.strategy.(*shared); ok {
-		require.Zero(m.t, len(s.held)+len(s.waiting)+len(s.keys)+len(s.chunks)+len(s.parked)+len(s.redeliveries))
+		require.Zero(m.t, len(s.held)+len(s.waiting)+len(s.keys)+len(s.chunks)+len(s.parked)+len(s.redeliveries)+len(s.withheld))
 		require.Zero(m.t, s.again.size+s.again.bytes+int(s.unacked))
 	}
 }

@@ -16,7 +16,7 @@ func cursors(s *Set, end uint64) map[string]string {
 		for o := sub.acks.NextUnacked(0); o < end; o = sub.acks.NextUnacked(o + 1) {
 			text += fmt.Sprint(" ", o, sub.acks.Unacked(o))
 		}
-		all[name] = text
+		all[name] = fmt.Sprint(text, sub.pending.all(), sub.pending.fence, sub.profile.properties, sub.profile.replicated)
 	}
 	return all
 }
@@ -43,6 +43,7 @@ func TestReplayEqualsLiveState(t *testing.T) {
 					}
 					return p
 				}
+				open := uint64(1)
 				for range 150 {
 					name := fmt.Sprint("s", rng.IntN(3))
 					c := h.join(Options{Subscription: name, Durable: true, Start: rng.Uint64N(5)}, 0)
@@ -55,6 +56,16 @@ func TestReplayEqualsLiveState(t *testing.T) {
 						c.AckCumulative(position())
 					case op < 5:
 						checkpoints = append(checkpoints, checkpoint{h.AppendCheckpoint(nil), len(h.log)})
+					case op < 9:
+						_ = c.ackIn(open+rng.Uint64N(2), op == 5, position()) // A conflict changes nothing.
+					case op == 9:
+						require.NoError(t, h.EndTxn(t.Context(), txn(open), rng.IntN(2) == 0))
+						open++
+					case op == 10:
+						require.NoError(t, h.SetProperties(t.Context(), name, map[string]string{"n": fmt.Sprint(rng.Int())}))
+						require.NoError(t, h.SetReplicated(t.Context(), name, rng.IntN(2) == 0))
+					case op == 11:
+						require.NoError(t, h.Skip(t.Context(), name, 1))
 					default:
 						c.Ack([]Position{position(), position()})
 					}

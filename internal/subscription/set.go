@@ -55,11 +55,6 @@ func (s *Set) Wake() {
 	}
 }
 
-func (s *Set) terminated() bool {
-	t, ok := s.host.(interface{ Terminated() bool })
-	return ok && t.Terminated()
-}
-
 // PolicyChanged lets dispatch go on where the host's policy has held it back.
 func (s *Set) PolicyChanged() {
 	if attached := s.attached.Load(); attached != nil {

@@ -219,8 +219,8 @@ func (s *shared) offer(e *entry.Entry, l *level) {
 	}
 	meta := metadata(e)
 	if meta.DeliverAt > s.horizon {
-		s.delayed.add(delay{meta.DeliverAt, e.Offset})
-		if s.d.durable {
+		s.delayed.add(delay{meta.DeliverAt, e.Offset}, meta.Chunks > 1)
+		if s.d.durable && meta.Chunks <= 1 {
 			s.d.postponed.add(delay{meta.DeliverAt, e.Offset})
 		}
 		return

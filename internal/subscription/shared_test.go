@@ -129,7 +129,7 @@ func TestKeyHashIsPulsars(t *testing.T) {
 	// Murmur3 x86 32-bit with seed 0 gives 0x248bfa47 for "hello".
 	require.EqualValues(t, 0xfa47, hashOf(message{key: "hello"}))
 	require.EqualValues(t, 0xfa47, hashOf(message{key: "aGVsbG8=", base64: true}))
-	require.Equal(t, hashOf(message{key: "NONE_KEY"}), hashOf(message{}))
+	require.Equal(t, hashOf(message{key: "producer-7"}), hashOf(message{sequence: 7}))
 }
 
 func TestStickyRanges(t *testing.T) {

@@ -119,7 +119,7 @@ func (s *subscription) ack(p Position) bool {
 
 // tellDrained tells the consumers once all of a terminated topic is acked.
 func (s *subscription) tellDrained() {
-	if !s.set.terminated() || s.bounds() > s.acks.Floor() {
+	if !s.set.host.Terminated() || s.bounds() > s.acks.Floor() {
 		return
 	}
 	for _, c := range s.consumers {
@@ -246,7 +246,7 @@ func (s *subscription) pass() (r read, more bool) {
 		s.state.Store(resting)
 		return read{}, false
 	}
-	d, terminated, end, now := s.dispatcher, s.set.terminated(), s.bounds(), time.Now()
+	d, terminated, end, now := s.dispatcher, s.set.host.Terminated(), s.bounds(), time.Now()
 	need := d.step(s.set.host.Policy(), now, end)
 	delivered := len(d.served) > 0
 	for _, m := range d.served {
@@ -272,7 +272,7 @@ func (s *subscription) pass() (r read, more bool) {
 	// A Wake before this store did nothing, so look at the end once more.
 	s.state.Store(hungry)
 	_, latest := s.set.host.Bounds()
-	return read{}, (latest > end || s.set.terminated() != terminated) && s.state.CompareAndSwap(hungry, running)
+	return read{}, (latest > end || s.set.host.Terminated() != terminated) && s.state.CompareAndSwap(hungry, running)
 }
 
 // fetch performs a read for a dispatcher, which may have been replaced since.
@@ -281,7 +281,11 @@ func (s *subscription) fetch(ctx context.Context, d *dispatcher, r read) error {
 	entries, err := s.set.host.Read(ctx, r.from, r.bytes, *buf)
 	if err != nil || len(entries) == 0 {
 		if start, _ := s.set.host.Bounds(); start > r.from {
-			return nil // The entries were trimmed, and the next pass moves on.
+			// The entries were trimmed, and the next pass moves on.
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			d.trimmed(start)
+			return nil
 		}
 		if err == nil {
 			err = errEmptyRead
