@@ -102,11 +102,11 @@ func (k *consumer) create(ctx context.Context, r *pb.Subscribe) error {
 		return err
 	})
 	if err != nil {
-		url, redirect := c.redirectTo(err)
+		owner, redirect := c.redirectTo(err)
 		if !redirect {
 			return err
 		}
-		if err := c.server.subscribeAt(ctx, url, r); err != nil {
+		if err := c.subscribeAt(ctx, owner, r); err != nil {
 			return err
 		}
 	}
@@ -272,9 +272,10 @@ func (k *consumer) Detached(reason error) {
 // The methods below are called with the connection's mutex held.
 
 func (k *consumer) queueClose(reason error) {
+	url, urlTLS := k.conn.assignedURLs(reason)
 	k.remove()
 	k.conn.queueCommand(&pb.Command{Type: pb.Command_CLOSE_CONSUMER.Enum(), CloseConsumer: &pb.CloseConsumer{
-		ConsumerId: &k.id, RequestId: new(noRequest), ServiceUrl: k.conn.assignedURL(reason),
+		ConsumerId: &k.id, RequestId: new(noRequest), ServiceUrl: url, ServiceUrlTls: urlTLS,
 	}})
 }
 

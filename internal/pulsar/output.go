@@ -98,7 +98,7 @@ func (c *conn) queueMessage(message *wire.Message, data []byte) {
 	b := c.batch()
 	before := len(b.bytes)
 	b.bytes = message.Append(b.bytes, len(data))
-	if len(b.bytes)-before+len(data) > wire.MaxFrameSize {
+	if len(b.bytes)-before+len(data) > c.maxFrame() {
 		// Clients hang up on such a frame. Without the ack set it fits, and
 		// they merely see the batch's acked messages again.
 		message.AckSet = nil
