@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
+	"github.com/longhaul-mq/longhaul/internal/txn"
 )
 
 func TestConsumingThroughShadows(t *testing.T) {
@@ -101,19 +102,20 @@ func (c *tap) expect(t *testing.T, offsets ...uint64) {
 	}
 }
 
-func (c *tap) ackIn(t *testing.T, txn entry.Txn, offset uint64) error {
-	return relay.Await(t.Context(), func(done func(error)) { c.AckInTxn(txn, []subscription.Position{{Offset: offset}}, false, done) })
+func (c *tap) ackIn(t *testing.T, id entry.Txn, offset uint64) error {
+	return relay.Await(t.Context(), func(done func(error)) { c.AckInTxn(id, []subscription.Position{{Offset: offset}}, false, done) })
 }
 
 func (r *regions) testPendingAcks(t *testing.T) {
 	name := r.ownedInTheEast(t)
 	publish(t, r.producer(t, r.east, name), 0, 3)
-	kept, dropped := entry.Txn{Coordinator: 1, Sequence: 1}, entry.Txn{Coordinator: 1, Sequence: 2}
-	owned, err := r.east.broker.Open(t.Context(), name, false)
-	require.NoError(t, err)
-	for _, txn := range []entry.Txn{kept, dropped} {
-		require.NoError(t, owned.JoinTxn(t.Context(), txn, time.Now().Add(time.Hour)))
+	begin := func() entry.Txn {
+		id, err := r.east.txns.Begin(t.Context(), 0, "", time.Hour)
+		require.NoError(t, err)
+		require.NoError(t, r.east.txns.Add(t.Context(), id, "", []txn.Participant{{Name: string(name), Log: name, Subscription: "s"}}))
+		return id
 	}
+	kept, dropped := begin(), begin()
 	atHome, relayed := tapAt(t, r.west, name), tapAt(t, r.central, name)
 	atHome.expect(t, 0)
 	relayed.expect(t, 1)
@@ -126,13 +128,13 @@ func (r *regions) testPendingAcks(t *testing.T) {
 	r.move(t, name, r.east, r.central)
 	atHome = tapAt(t, r.east, name)
 	atHome.expect(t, 2)
-	owned, err = r.central.broker.Open(t.Context(), name, false)
-	require.NoError(t, err)
-	require.NoError(t, owned.EndTxn(t.Context(), kept, true))
-	require.NoError(t, owned.EndTxn(t.Context(), dropped, false))
+	require.NoError(t, r.east.txns.End(t.Context(), kept, "", true))
+	require.NoError(t, r.east.txns.End(t.Context(), dropped, "", false))
 	atHome.expect(t, 1)
 
 	relayed = tapAt(t, r.west, name)
+	owned, err := r.central.broker.Open(t.Context(), name, false)
+	require.NoError(t, err)
 	_, err = owned.Terminate(t.Context())
 	require.NoError(t, err)
 	atHome.Flow(1)
