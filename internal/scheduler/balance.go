@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -42,7 +43,7 @@ type meter struct {
 
 // Balance measures the broker's topics until the context ends, moves each to the
 // region of its producers, some away when the broker is much busier than its
-// neighbours, and all when it is draining.
+// neighbours, and all when it is draining or outside the cluster's owner regions.
 func (s *Scheduler) Balance(ctx context.Context, broker *topic.Broker) {
 	ticker := time.NewTicker(balanceEvery)
 	defer ticker.Stop()
@@ -57,7 +58,8 @@ func (s *Scheduler) Balance(ctx context.Context, broker *topic.Broker) {
 		now, loaded := time.Now(), broker.Loaded()
 		demands, usage, before := make([]demand, len(loaded)), Usage{Topics: len(loaded)}, meters
 		meters = make(map[*topic.Topic]meter, len(loaded))
-		v := s.nodes.View()
+		v, preferred := s.nodes.View(), s.ownerRegions()
+		eligible := owners(v, preferred)
 		var follows []move
 		for i, t := range loaded {
 			m, known := before[t]
@@ -68,7 +70,7 @@ func (s *Scheduler) Balance(ctx context.Context, broker *topic.Broker) {
 			m.traffic += smoothing * (float64(total-m.total)/now.Sub(lastRound).Seconds() - m.traffic)
 			m.total = total
 			if region, ok := m.producers.Observe(now, v.Self.Region, t.TakeSources()); ok {
-				if to, err := chooseShadow(v, t.Name(), region); err == nil && to.Region == region && takesTopics(to) {
+				if to, err := chooseShadow(v, t.Name(), region); err == nil && to.Region == region && slices.Contains(eligible, to) {
 					follows = append(follows, move{t.Name(), to})
 				}
 			}
@@ -82,9 +84,9 @@ func (s *Scheduler) Balance(ctx context.Context, broker *topic.Broker) {
 		var moves []move
 		switch {
 		case !s.catalog.Logs().Available():
-		case v.Self.Draining:
+		case v.Self.Draining, takesTopics(v.Self) && !slices.Contains(eligible, v.Self):
 			for _, d := range demands {
-				if to, err := chooseBroker(v, d.topic); err == nil {
+				if to, err := chooseBroker(v, d.topic, preferred); err == nil {
 					moves = append(moves, move{d.topic, to})
 				}
 			}

@@ -32,12 +32,21 @@ func takesTopics(n *netmap.Node) bool {
 	return n.Has(netmap.Broker) && n.Reachable && n.Presence == netmap.Present && !n.Draining && !n.Leaving
 }
 
-// chooseBroker picks the broker for a topic that has none: the least loaded in
-// this node's region, or in the nearest that has one. Equals draw lots by the
-// topic's name, which spreads a burst of new topics, and lets the nodes of a
-// region agree without talking.
-func chooseBroker(v *netmap.View, name names.Topic) (*netmap.Node, error) {
-	brokers := v.Where(takesTopics)
+// owners are the brokers that may be given topics: those of the preferred regions,
+// or all if none of those can take any.
+func owners(v *netmap.View, preferred []string) []*netmap.Node {
+	if brokers := v.Where(func(n *netmap.Node) bool { return takesTopics(n) && slices.Contains(preferred, n.Region) }); len(brokers) > 0 {
+		return brokers
+	}
+	return v.Where(takesTopics)
+}
+
+// chooseBroker picks among the owners the broker for a topic that has none: the
+// least loaded in this node's region, or in the nearest that has one. Equals draw
+// lots by the topic's name, which spreads a burst of new topics, and lets the
+// nodes of a region agree without talking.
+func chooseBroker(v *netmap.View, name names.Topic, preferred []string) (*netmap.Node, error) {
+	brokers := owners(v, preferred)
 	if len(brokers) == 0 {
 		return nil, errNoBroker
 	}

@@ -227,10 +227,10 @@ func TestRepairSettles(t *testing.T) {
 }
 
 func TestNewTopicsGoToTheLeastLoadedBrokerNearby(t *testing.T) {
-	count := func(v *netmap.View) map[string]int {
+	count := func(v *netmap.View, preferred ...string) map[string]int {
 		counts := map[string]int{}
 		for i := range 1000 {
-			n, err := chooseBroker(v, names.Topic(fmt.Sprint(i)))
+			n, err := chooseBroker(v, names.Topic(fmt.Sprint(i)), preferred)
 			require.NoError(t, err)
 			counts[n.Name]++
 		}
@@ -243,6 +243,9 @@ func TestNewTopicsGoToTheLeastLoadedBrokerNearby(t *testing.T) {
 	require.InDelta(t, 500, counts["e2"], 60)
 	require.InDelta(t, 500, counts["e3"], 60)
 	require.Equal(t, map[string]int{"f1": 1000}, count(cluster("e1:drain f1 w1")))
+	require.Equal(t, map[string]int{"w1": 1000}, count(cluster("e1 f1 w1"), "w"))
+	require.Equal(t, map[string]int{"f1": 1000}, count(cluster("e1 f1 w1"), "w", "f"))
+	require.Equal(t, map[string]int{"e1": 1000}, count(cluster("e1 f1 w1:down"), "w"), "an outage outranks the preference")
 }
 
 // settle lets brokers shed in turn until none wants to, and counts the moves.

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,7 +68,7 @@ func (s *Scheduler) Broker(name string) (topic.Location, topic.Presence) {
 
 // Choose implements topic.Cluster.
 func (s *Scheduler) Choose(name names.Topic) (topic.Location, error) {
-	n, err := chooseBroker(s.nodes.View(), name)
+	n, err := chooseBroker(s.nodes.View(), name, s.ownerRegions())
 	if err != nil {
 		return topic.Location{}, fmt.Errorf("%w: %w", topic.ErrClosed, err)
 	}
@@ -97,6 +98,14 @@ func (s *Scheduler) Keeper(name names.Topic) (segment.StoreID, bool) {
 
 // Accepting implements topic.Cluster.
 func (s *Scheduler) Accepting() bool { return takesTopics(s.nodes.View().Self) }
+
+// MayOwn implements topic.Cluster.
+func (s *Scheduler) MayOwn() bool {
+	v := s.nodes.View()
+	return slices.Contains(owners(v, s.ownerRegions()), v.Self)
+}
+
+func (s *Scheduler) ownerRegions() []string { return s.catalog.Defaults().OwnerRegions }
 
 // AnyFull implements topic.Cluster.
 func (s *Scheduler) AnyFull() bool { return s.nodes.View().AnyFull }

@@ -185,7 +185,8 @@ func (s *shadow) shutDown() {
 }
 
 // owner returns the topic's live owner. With takeOver, and none alive, this broker
-// tries to become it, which ends the shadow.
+// tries to become it, which ends the shadow. If it may not, it returns the broker
+// that will take the topic when asked for it.
 func (s *shadow) owner(ctx context.Context, takeOver bool) (*netmap.Node, error) {
 	o := &s.router.options
 	location, found, err := o.Broker.Owner(ctx, s.ref.Log)
@@ -197,6 +198,11 @@ func (s *shadow) owner(ctx context.Context, takeOver bool) (*netmap.Node, error)
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		_, err = o.Broker.Open(ctx, s.ref.Topic, false)
+		if moved, ok := errors.AsType[*topic.MovedError](err); ok {
+			if node := o.Nodes.View().Node(moved.To.Node); node != nil {
+				return node, nil
+			}
+		}
 	}
 	return nil, errors.Join(topic.ErrClosed, errNoOwner, err)
 }

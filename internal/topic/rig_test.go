@@ -141,6 +141,7 @@ func (v view) Broker(node string) (Location, Presence) {
 
 func (v view) Choose(names.Topic) (Location, error) { return Location{Node: v.self}, nil }
 func (v view) Accepting() bool                      { return true }
+func (v view) MayOwn() bool                         { return true }
 func (v view) Placement(names.Topic) Placement      { return v }
 func (v view) AnyFull() bool                        { return v.full.Load() }
 func (v view) Full() bool                           { return v.full.Load() }
