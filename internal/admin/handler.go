@@ -33,6 +33,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/gateway"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
@@ -61,6 +62,7 @@ type Options struct {
 	Broker    *topic.Broker
 	Router    *shadow.Router
 	Schemas   *schema.Registry
+	Gateway   *gateway.Gateway
 	Txns      *txn.Service
 	Links     *link.Manager
 	Roster    *membership.Roster

@@ -15,13 +15,14 @@ import (
 // Consumers and producers that look topics up over HTTP read schemas here too.
 func (s *server) schemaRoutes() []route {
 	const t = v2 + "/schemas/{tenant}/{ns}/{topic}"
+	const body = 4 * schema.MaxBytes // JSON escapes the definition
 	return []route{
 		prompt("GET "+t+"/schema", auth.Lookup, s.onSchemas(s.getSchema)),
 		prompt("GET "+t+"/schema/{version}", auth.Lookup, s.onSchemas(s.getSchema)),
 		prompt("GET "+t+"/schemas", auth.Lookup, s.onSchemas(s.listSchemas)),
-		prompt("POST "+t+"/version", auth.Lookup, s.onSchema(s.findSchema)),
-		handle("POST "+t+"/compatibility", auth.Lookup, s.onSchema(s.testSchema)),
-		handle("POST "+t+"/schema", auth.Administer, s.onSchema(s.addSchema)),
+		prompt("POST "+t+"/version", auth.Lookup, s.onSchema(s.findSchema)).upTo(body),
+		handle("POST "+t+"/compatibility", auth.Lookup, s.onSchema(s.testSchema)).upTo(body),
+		handle("POST "+t+"/schema", auth.Administer, s.onSchema(s.addSchema)).upTo(body),
 		handle("DELETE "+t+"/schema", auth.Administer, s.onSchemas(s.deleteSchemas)),
 	}
 }

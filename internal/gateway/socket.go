@@ -1,0 +1,260 @@
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+)
+
+const (
+	maxOutput = 4 << 20
+	// keptBuffer is the largest buffer that a session keeps for reuse.
+	keptBuffer = 256 << 10
+	// A client is pinged every pingTicks, and dropped after silentTicks without a frame or a pong.
+	tick                   = time.Second
+	pingTicks, silentTicks = 30, 300
+	// maxReason is what a close frame has room for.
+	maxReason = 123
+)
+
+var (
+	errForbidden = errors.New("no longer allowed")
+	errSilent    = errors.New("the client has not answered pings for five minutes")
+	errFinished  = errors.New("finished")
+)
+
+// The route's guard has checked the origin.
+var upgrader = websocket.Upgrader{ReadBufferSize: 32 << 10, CheckOrigin: func(*http.Request) bool { return true }}
+
+// socket is a client's WebSocket. Its context ends with the session's reason.
+type socket struct {
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	conn  *websocket.Conn
+	out   *output
+	heard atomic.Bool
+	input bytes.Buffer // belongs to the reader
+	// sending orders the frames.
+	sending sync.Mutex
+}
+
+// session is what runs on a socket.
+type session struct {
+	maxFrame int
+	allowed  func() error
+	// run returns once the socket's context has ended. release is always called.
+	run     func(*socket)
+	release func()
+}
+
+// serve opens a session, and runs it until it ends. An error is for the caller to
+// send: the connection has not been upgraded.
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(context.Context) (session, error)) error {
+	if !websocket.IsWebSocketUpgrade(r) {
+		return invalid("this path takes WebSocket connections only")
+	}
+	g.serving.RLock()
+	defer g.serving.RUnlock()
+	s := &socket{out: &output{}}
+	s.ctx, s.end = context.WithCancelCause(g.ctx)
+	defer s.end(nil)
+	s.out.changed.L, s.out.failed = &s.out.mu, s.end
+	if s.ctx.Err() != nil {
+		return errStopping
+	}
+	opening, cancel := context.WithTimeout(s.ctx, attachTimeout)
+	stop := context.AfterFunc(r.Context(), cancel)
+	session, err := open(opening)
+	stop()
+	if cancel(); err != nil {
+		return err
+	}
+	if s.conn, err = upgrader.Upgrade(hijacker{w, s.out}, r, nil); err != nil {
+		session.release()
+		return nil // The library has answered.
+	}
+	s.configure(session.maxFrame)
+	var watching sync.WaitGroup
+	watching.Go(func() { s.watch(session.allowed) })
+	session.run(s)
+	watching.Wait()
+	session.release()
+	s.close()
+	return nil
+}
+
+func (s *socket) configure(maxFrame int) {
+	s.conn.SetReadLimit(int64(maxFrame))
+	// A close is answered last, so that the client can at once take the session's place.
+	s.conn.SetCloseHandler(func(int, string) error { return nil })
+	s.conn.SetPongHandler(func(string) error {
+		s.heard.Store(true)
+		return nil
+	})
+	s.conn.SetPingHandler(func(data string) error {
+		s.heard.Store(true)
+		s.out.await(maxOutput)
+		return s.conn.WriteControl(websocket.PongMessage, []byte(data), time.Time{})
+	})
+}
+
+// watch pings the client and checks its rights. At the end it frees whoever waits for the client.
+func (s *socket) watch(allowed func() error) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ticks, silence := 1, 0; ; ticks++ {
+		select {
+		case <-s.ctx.Done():
+			// These fail only on a closed connection.
+			_ = s.out.Conn.SetReadDeadline(time.Now())
+			_ = s.out.Conn.SetWriteDeadline(time.Now().Add(2 * farewell))
+			return
+		case <-ticker.C:
+		}
+		if silence++; s.heard.Swap(false) {
+			silence = 0
+		}
+		if err := allowed(); err != nil {
+			s.end(errors.Join(errForbidden, err))
+		} else if silence > silentTicks {
+			s.end(errSilent)
+		} else if ticks%pingTicks == 0 {
+			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Time{}) // The output reports failures.
+		}
+	}
+}
+
+// close tells the client why the session has ended.
+func (s *socket) close() {
+	defer s.out.Close()
+	cause := context.Cause(s.ctx)
+	code, reason := websocket.CloseInternalServerErr, strings.ReplaceAll(cause.Error(), "\n", ": ")
+	_, left := errors.AsType[*websocket.CloseError](cause)
+	switch {
+	case left, errors.Is(cause, errFinished):
+		code, reason = websocket.CloseNormalClosure, ""
+	case errors.Is(cause, errStopping), errors.Is(cause, errSilent):
+		code = websocket.CloseGoingAway
+	case errors.Is(cause, errForbidden):
+		code = websocket.ClosePolicyViolation
+	case errors.Is(cause, ErrInvalid):
+		code = websocket.CloseInvalidFramePayloadData
+	}
+	// The client may be gone, and then there is nobody to tell of an error.
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
+	_ = s.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Time{})
+	s.out.await(0)
+	if !left { // Closing with unread input would reset the connection, and lose the reason.
+		_ = s.out.Conn.SetReadDeadline(time.Now().Add(tick / 4))
+		_, _ = io.Copy(io.Discard, s.out.Conn)
+	}
+}
+
+// read calls handle with each frame, which is valid during the call, until the session ends.
+func (s *socket) read(handle func(frame []byte) error) {
+	for s.ctx.Err() == nil {
+		if s.input.Reset(); s.input.Cap() > keptBuffer {
+			s.input = bytes.Buffer{}
+		}
+		_, frame, err := s.conn.NextReader()
+		if err == nil {
+			_, err = s.input.ReadFrom(frame)
+		}
+		if err == nil {
+			s.heard.Store(true)
+			err = handle(s.input.Bytes())
+		}
+		if err != nil {
+			s.end(err)
+		}
+	}
+}
+
+// send queues a frame. It waits while the client is behind.
+func (s *socket) send(frame []byte) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	s.out.await(maxOutput)
+	if err := s.conn.WriteMessage(websocket.TextMessage, frame); err != nil {
+		s.end(err)
+	}
+}
+
+// output is a connection whose writes are queued, so that frames share system calls.
+type output struct {
+	net.Conn
+	failed func(error)
+
+	mu      sync.Mutex
+	changed sync.Cond
+	queued  []byte
+	spare   []byte
+	// unwritten counts queued and what is being written.
+	unwritten int
+	err       error
+}
+
+// SetWriteDeadline does nothing, because Write never waits.
+func (o *output) SetWriteDeadline(time.Time) error { return nil }
+
+func (o *output) Write(data []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err != nil || len(data) == 0 {
+		return 0, o.err
+	}
+	if o.unwritten == 0 {
+		go o.flush()
+	}
+	o.queued, o.unwritten = append(o.queued, data...), o.unwritten+len(data)
+	return len(data), nil
+}
+
+func (o *output) flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.unwritten > 0 && o.err == nil {
+		data := o.queued
+		o.queued, o.spare = o.spare, nil
+		o.mu.Unlock()
+		_, err := o.Conn.Write(data)
+		if err != nil {
+			o.failed(err)
+		}
+		o.mu.Lock()
+		if o.unwritten, o.err = o.unwritten-len(data), err; cap(data) <= keptBuffer {
+			o.spare = data[:0]
+		}
+		o.changed.Broadcast()
+	}
+}
+
+// await waits until at most so many bytes are unwritten, or writing has failed.
+func (o *output) await(bytes int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.unwritten > bytes && o.err == nil {
+		o.changed.Wait()
+	}
+}
+
+// hijacker puts an output between the WebSocket library and the connection.
+type hijacker struct {
+	http.ResponseWriter
+	out *output
+}
+
+func (h hijacker) Hijack() (_ net.Conn, buffers *bufio.ReadWriter, err error) {
+	h.out.Conn, buffers, err = http.NewResponseController(h.ResponseWriter).Hijack()
+	return h.out, buffers, err
+}
