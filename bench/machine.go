@@ -12,6 +12,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/cpu"
 
+	"github.com/longhaul-mq/longhaul/bench/peers"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -76,7 +77,7 @@ func syncedAppends(dir string, size int, length time.Duration) (float64, error) 
 // loopbackWrites returns the rate of writes to a TCP connection whose other end
 // discards them or, with echo, sends each back before the next.
 func loopbackWrites(size int, echo bool, length time.Duration) (float64, error) {
-	listener, err := net.Listen("tcp", loopback(0))
+	listener, err := net.Listen("tcp", peers.Loopback(0))
 	if err != nil {
 		return 0, err
 	}

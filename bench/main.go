@@ -21,17 +21,18 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/longhaul-mq/longhaul/bench/peers"
 )
 
 // settings are the command's flags.
 type settings struct {
+	peers.Options
 	systems, workloads []string
 	runs               int
 	duration, warmUp   time.Duration
 	rate               float64
 	runMiB             int64
-	dir, cache         string
-	java, javaOptions  string
 	json               bool
 }
 
@@ -62,10 +63,7 @@ func newCommand() *cobra.Command {
 	flags.DurationVar(&s.warmUp, "warm-up", 3*time.Second, "length of the warm-up; a JVM gets ten times as long")
 	flags.Float64Var(&s.rate, "rate", 0, "`messages` a second in the latency runs (default: the workload's own)")
 	flags.Int64Var(&s.runMiB, "run-mib", 2048, "end a run early once it has sent this many `MiB`")
-	flags.StringVar(&s.dir, "dir", "", "`directory` on the disk to measure (default: the cache)")
-	flags.StringVar(&s.cache, "cache", "", "`directory` for the peers' programs (default: longhaul-bench in the user's cache)")
-	flags.StringVar(&s.java, "java", "java", "the `program` that runs Pulsar: Java 17 or later")
-	flags.StringVar(&s.javaOptions, "java-options", "-Xms2g -Xmx2g -XX:MaxDirectMemorySize=4g -XX:+UseParallelGC", "memory and collector `options` for Pulsar")
+	s.AddFlags(flags)
 	flags.BoolVar(&s.json, "json", false, "print JSON, for scripts")
 	return cmd
 }
@@ -80,7 +78,7 @@ func (s *settings) run(cmd *cobra.Command) error {
 	if s.runs < 1 || s.duration <= 0 || s.runMiB < 1 || s.runMiB > 1<<20 || s.warmUp < 0 || s.rate < 0 {
 		return errors.New("--runs, --duration and --run-mib (up to 1048576) must be above 0, and --warm-up and --rate at least 0")
 	}
-	scratch, err := s.makeDirectories()
+	scratch, err := s.MakeScratch()
 	if err != nil {
 		return err
 	}
@@ -107,28 +105,6 @@ func (s *settings) run(cmd *cobra.Command) error {
 		return errors.Join(failures, json.NewEncoder(cmd.OutOrStdout()).Encode(all))
 	}
 	return errors.Join(failures, all.print(cmd.OutOrStdout(), chosenWorkloads))
-}
-
-// makeDirectories creates the cache, and a scratch directory that it returns.
-func (s *settings) makeDirectories() (scratch string, err error) {
-	if s.cache == "" {
-		if s.cache, err = os.UserCacheDir(); err != nil {
-			return "", err
-		}
-		s.cache = filepath.Join(s.cache, "longhaul-bench")
-	}
-	if s.dir == "" {
-		s.dir = s.cache
-	}
-	for _, dir := range []*string{&s.cache, &s.dir} {
-		if *dir, err = filepath.Abs(*dir); err != nil {
-			return "", err
-		}
-		if err := os.MkdirAll(*dir, 0o755); err != nil {
-			return "", err
-		}
-	}
-	return os.MkdirTemp(s.dir, "run-")
 }
 
 func namesOf[T fmt.Stringer](all []T) (names []string) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/disk"
 
+	"github.com/longhaul-mq/longhaul/bench/peers"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -33,7 +34,7 @@ type benchmark struct {
 	dir    string
 	log    *slog.Logger
 
-	server *server
+	server *peers.Server
 	driver driver
 	jobs   int
 }
@@ -61,16 +62,16 @@ func (b *benchmark) measure(ctx context.Context, chosen []workload) (result syst
 
 	syscall.Sync()
 	began := time.Now()
-	if b.server, ctx, err = startServer(ctx, command, b.dir); err != nil {
+	if b.server, ctx, err = peers.Start(ctx, command, b.dir); err != nil {
 		return result, err
 	}
-	defer func() { err = b.server.stop(err) }()
+	defer func() { err = b.server.Stop(err) }()
 	if err := b.firstAck(ctx); err != nil {
 		return result, err
 	}
 	result.StartSeconds = time.Since(began).Seconds()
 	sleep(ctx, b.duration)
-	if result.IdleRSS, err = b.server.rss(); err != nil {
+	if result.IdleRSS, err = b.server.RSS(); err != nil {
 		return result, err
 	}
 
@@ -201,7 +202,7 @@ func (b *benchmark) runJob(ctx context.Context, j job, verify bool) (s sample, e
 	}
 	syscall.Sync() // so that no run pays for the unsynced writes of the one before
 
-	s.cpuSeconds, s.peakRSS, err = b.server.meter(func() (err error) {
+	s.cpuSeconds, s.peakRSS, err = b.server.Meter(func() (err error) {
 		s.Result, err = b.driver.produce(ctx, j)
 		return err
 	})

@@ -11,10 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/bench/peers"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
-
-const natsVersion = "2.15.3"
 
 // natsDurability is what JetStream does with a message before it acks.
 type natsDurability int
@@ -26,16 +25,11 @@ const (
 )
 
 func (d natsDurability) prepare(ctx context.Context, s *settings, dir string) (*exec.Cmd, driver, error) {
-	bin := filepath.Join(s.cache, "nats-"+natsVersion)
-	program := filepath.Join(bin, "nats-server")
-	if _, err := os.Stat(program); err != nil {
-		install := exec.CommandContext(ctx, "go", "install", "github.com/nats-io/nats-server/v2@v"+natsVersion)
-		install.Env = append(os.Environ(), "GOBIN="+bin)
-		if err := runTool(install); err != nil {
-			return nil, nil, err
-		}
+	program, err := s.NATSProgram(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	ports, err := freePorts(1)
+	ports, err := peers.FreePorts(1)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -43,7 +37,7 @@ func (d natsDurability) prepare(ctx context.Context, s *settings, dir string) (*
 	if d == natsSynced {
 		syncing = "sync_interval: always\n"
 	}
-	config := fmt.Sprintf("listen: %q\njetstream {\nstore_dir: data\n%s}\n", loopback(ports[0]), syncing)
+	config := fmt.Sprintf("listen: %q\njetstream {\nstore_dir: data\n%s}\n", peers.Loopback(ports[0]), syncing)
 	if err := os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o644); err != nil {
 		return nil, nil, err
 	}
@@ -57,7 +51,7 @@ type natsDriver struct {
 	durability natsDurability
 }
 
-func (d *natsDriver) address() string { return loopback(d.port) }
+func (d *natsDriver) address() string { return peers.Loopback(d.port) }
 
 func (d *natsDriver) tunings(w workload) []tuning {
 	large, small := w.window(16<<20), w.window(2<<20)

@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/bench/peers"
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
@@ -18,11 +20,21 @@ type perfDriver struct {
 	admin *client.Client
 }
 
-func newPerfDriver(port, adminPort int) *perfDriver {
-	return &perfDriver{port: port, admin: client.New("http://" + loopback(adminPort))}
+func prepareLonghaul(ctx context.Context, _ *settings, dir string) (*exec.Cmd, driver, error) {
+	s, err := peers.Longhaul(ctx, dir)
+	return s.Command, newPerfDriver(s.Port, s.AdminPort), err
 }
 
-func (d *perfDriver) address() string { return loopback(d.port) }
+func preparePulsar(ctx context.Context, o *settings, dir string) (*exec.Cmd, driver, error) {
+	s, err := o.Pulsar(ctx, dir)
+	return s.Command, newPerfDriver(s.Port, s.AdminPort), err
+}
+
+func newPerfDriver(port, adminPort int) *perfDriver {
+	return &perfDriver{port: port, admin: client.New("http://" + peers.Loopback(adminPort))}
+}
+
+func (d *perfDriver) address() string { return peers.Loopback(d.port) }
 
 func (d *perfDriver) tunings(w workload) []tuning {
 	return []tuning{

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/bench/peers"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -46,10 +47,10 @@ func (s system) String() string { return s.name }
 
 var systems = []system{
 	{name: "longhaul", title: "Longhaul", durability: "synced", prepare: prepareLonghaul},
-	{name: "pulsar", title: "Pulsar " + pulsarVersion, durability: "synced", jvm: true, prepare: preparePulsar},
-	{name: "nats-sync", title: "NATS " + natsVersion, durability: "synced", prepare: natsSynced.prepare},
-	{name: "nats", title: "NATS " + natsVersion, durability: "NOT synced (default)", prepare: natsDefault.prepare},
-	{name: "nats-buffered", title: "NATS " + natsVersion, durability: "NOT written (async)", prepare: natsBuffered.prepare},
+	{name: "pulsar", title: "Pulsar " + peers.PulsarVersion, durability: "synced", jvm: true, prepare: preparePulsar},
+	{name: "nats-sync", title: "NATS " + peers.NATSVersion, durability: "synced", prepare: natsSynced.prepare},
+	{name: "nats", title: "NATS " + peers.NATSVersion, durability: "NOT synced (default)", prepare: natsDefault.prepare},
+	{name: "nats-buffered", title: "NATS " + peers.NATSVersion, durability: "NOT written (async)", prepare: natsBuffered.prepare},
 }
 
 // tuning is one way for a client to send a workload.

@@ -1,4 +1,4 @@
-package main
+package peers
 
 import (
 	"context"
@@ -15,13 +15,16 @@ import (
 	"strings"
 )
 
-const pulsarVersion = "4.2.4"
+// PulsarVersion is the release of Pulsar that is run.
+const PulsarVersion = "4.2.4"
 
 var (
 	//go:embed pulsar/pom.xml
 	pulsarPOM []byte
+	// PulsarConfig holds the settings of the broker and its bookie, without ports.
+	//
 	//go:embed pulsar/standalone.conf
-	pulsarConfig string
+	PulsarConfig string
 )
 
 // pulsarJavaOptions let Netty and BookKeeper use their fast paths: direct
@@ -44,41 +47,47 @@ var pulsarJavaOptions = []string{
 	"--add-opens=jdk.management/com.sun.management.internal=ALL-UNNAMED",
 }
 
-func preparePulsar(ctx context.Context, s *settings, dir string) (*exec.Cmd, driver, error) {
-	jars, err := fetchPulsar(ctx, s.cache)
+// PulsarClass returns the command that runs a main class of Pulsar's jars.
+func (o *Options) PulsarClass(ctx context.Context, dir, class string, args ...string) (*exec.Cmd, error) {
+	jars, err := fetchPulsar(ctx, o.Cache)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	ports, err := freePorts(3)
+	return exec.Command(o.Java, slices.Concat(pulsarJavaOptions, strings.Fields(o.JavaOptions),
+		[]string{"-Djava.io.tmpdir=" + dir, "-cp", filepath.Join(jars, "*"), class}, args)...), nil
+}
+
+// Pulsar prepares a standalone Pulsar on loopback. Settings are lines such as
+// "name=value", which override those of PulsarConfig.
+func (o *Options) Pulsar(ctx context.Context, dir string, settings ...string) (Standalone, error) {
+	ports, err := FreePorts(3)
 	if err != nil {
-		return nil, nil, err
+		return Standalone{}, err
 	}
 	interfaces, err := net.Interfaces()
 	if err != nil {
-		return nil, nil, err
+		return Standalone{}, err
 	}
 	local := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback != 0 })
 	if local < 0 {
-		return nil, nil, errors.New("this machine has no loopback interface")
+		return Standalone{}, errors.New("this machine has no loopback interface")
 	}
 	// Without listeningInterface the bookie would listen on every address.
-	config := fmt.Sprintf("%sbrokerServicePort=%d\nwebServicePort=%d\nlisteningInterface=%s\n", pulsarConfig, ports[0], ports[1], interfaces[local].Name)
+	config := fmt.Sprintf("%sbrokerServicePort=%d\nwebServicePort=%d\nlisteningInterface=%s\n", PulsarConfig, ports[0], ports[1], interfaces[local].Name)
 	configPath := filepath.Join(dir, "standalone.conf")
-	if err := os.WriteFile(configPath, []byte(config), 0o644); err != nil {
-		return nil, nil, err
+	if err := os.WriteFile(configPath, []byte(config+strings.Join(settings, "\n")), 0o644); err != nil {
+		return Standalone{}, err
 	}
-	command := exec.Command(s.java, slices.Concat(pulsarJavaOptions, strings.Fields(s.javaOptions), []string{
-		"-Djava.io.tmpdir=" + dir, "-cp", filepath.Join(jars, "*"), "org.apache.pulsar.PulsarStandaloneStarter",
+	command, err := o.PulsarClass(ctx, dir, "org.apache.pulsar.PulsarStandaloneStarter",
 		"--config", configPath, "--no-functions-worker", "--no-stream-storage",
-		"--advertised-address", "127.0.0.1", "--bookkeeper-port", strconv.Itoa(ports[2]),
-	})...)
-	return command, newPerfDriver(ports[0], ports[1]), nil
+		"--advertised-address", "127.0.0.1", "--bookkeeper-port", strconv.Itoa(ports[2]))
+	return Standalone{Command: command, Port: ports[0], AdminPort: ports[1]}, err
 }
 
 // fetchPulsar returns the directory of Pulsar's jars, which Maven fills once.
 func fetchPulsar(ctx context.Context, cache string) (string, error) {
 	digest := sha256.Sum256(pulsarPOM)
-	jars := filepath.Join(cache, fmt.Sprintf("pulsar-%s-%x", pulsarVersion, digest[:4]))
+	jars := filepath.Join(cache, fmt.Sprintf("pulsar-%s-%x", PulsarVersion, digest[:4]))
 	if _, err := os.Stat(jars); err == nil {
 		return jars, nil
 	}
@@ -91,7 +100,7 @@ func fetchPulsar(ctx context.Context, cache string) (string, error) {
 		return "", err
 	}
 	maven := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies",
-		"-Dpulsar.version="+pulsarVersion, "-DincludeScope=runtime", "-DoutputDirectory=jars", "-Dmdep.prependGroupId=true")
+		"-Dpulsar.version="+PulsarVersion, "-DincludeScope=runtime", "-DoutputDirectory=jars", "-Dmdep.prependGroupId=true")
 	maven.Dir = work
 	if err := runTool(maven); err != nil {
 		return "", fmt.Errorf("fetching Pulsar, which needs Maven and Java: %w", err)

@@ -1,4 +1,4 @@
-package main
+package peers
 
 import (
 	"context"
@@ -22,18 +22,18 @@ const (
 	tailBytes = 3000
 )
 
-// server is a running child process.
-type server struct {
+// Server is a running child process.
+type Server struct {
 	command *exec.Cmd
 	process *process.Process
 	logPath string
 	exited  chan struct{}
 }
 
-// startServer starts a command in dir. The context it returns ends when the
-// process does. The caller must call stop.
-func startServer(ctx context.Context, command *exec.Cmd, dir string) (*server, context.Context, error) {
-	s := &server{command: command, logPath: filepath.Join(dir, "server.log"), exited: make(chan struct{})}
+// Start starts a command in dir. The context it returns ends when the
+// process does. The caller must call Stop.
+func Start(ctx context.Context, command *exec.Cmd, dir string) (*Server, context.Context, error) {
+	s := &Server{command: command, logPath: filepath.Join(dir, "server.log"), exited: make(chan struct{})}
 	log, err := os.Create(s.logPath)
 	if err != nil {
 		return nil, nil, err
@@ -49,16 +49,16 @@ func startServer(ctx context.Context, command *exec.Cmd, dir string) (*server, c
 	s.process = &process.Process{Pid: int32(command.Process.Pid)}
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
-		_ = command.Wait() // stop reports the exit status
+		_ = command.Wait() // Stop reports the exit status
 		close(s.exited)
 		cancel()
 	}()
 	return s, ctx, nil
 }
 
-// stop kills the server, whose data is of no further use. It adds the end of
+// Stop kills the server, whose data is of no further use. It adds the end of
 // the server's log to failure, if there is one.
-func (s *server) stop(failure error) error {
+func (s *Server) Stop(failure error) error {
 	select {
 	case <-s.exited:
 		failure = errors.Join(fmt.Errorf("the server ended by itself: %v", s.command.ProcessState), failure)
@@ -73,7 +73,8 @@ func (s *server) stop(failure error) error {
 	return errors.Join(fmt.Errorf("%w\nthe server's log ends:\n%s", failure, tail(log)), err)
 }
 
-func (s *server) rss() (uint64, error) {
+// RSS returns the resident memory in bytes.
+func (s *Server) RSS() (uint64, error) {
 	memory, err := s.process.MemoryInfo()
 	if err != nil {
 		return 0, err
@@ -81,9 +82,9 @@ func (s *server) rss() (uint64, error) {
 	return memory.RSS, nil
 }
 
-// meter returns the server's CPU time (user and system) and peak memory while
+// Meter returns the server's CPU time (user and system) and peak memory while
 // work runs.
-func (s *server) meter(work func() error) (cpuSeconds float64, peakRSS uint64, err error) {
+func (s *Server) Meter(work func() error) (cpuSeconds float64, peakRSS uint64, err error) {
 	before, err := s.process.Times()
 	if err != nil {
 		return 0, 0, err
@@ -97,7 +98,7 @@ func (s *server) meter(work func() error) (cpuSeconds float64, peakRSS uint64, e
 			working = false
 		case <-ticker.C:
 		}
-		rss, _ := s.rss() // a server that is gone fails the work too
+		rss, _ := s.RSS() // a server that is gone fails the work too
 		peakRSS = max(peakRSS, rss)
 	}
 	if err != nil {
@@ -110,10 +111,10 @@ func (s *server) meter(work func() error) (cpuSeconds float64, peakRSS uint64, e
 	return max(after.User+after.System-before.User-before.System, cpuTick), peakRSS, nil
 }
 
-// freePorts returns n different ports that are free on loopback.
-func freePorts(n int) (ports []int, err error) {
+// FreePorts returns n different ports that are free on loopback.
+func FreePorts(n int) (ports []int, err error) {
 	for range n {
-		listener, err := net.Listen("tcp", loopback(0))
+		listener, err := net.Listen("tcp", Loopback(0))
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +124,8 @@ func freePorts(n int) (ports []int, err error) {
 	return ports, nil
 }
 
-func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
+// Loopback is the address of a port on this machine.
+func Loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 
 // runTool runs a build tool to its end.
 func runTool(command *exec.Cmd) error {
