@@ -63,7 +63,7 @@ func (m *moment) since() time.Duration { return time.Since(*m.at.Load()) }
 func newShadow(r *Router, name names.Topic, definition catalog.Definition) *shadow {
 	s := &shadow{
 		router: r, ref: regional.Ref{Topic: name, Log: definition.Log}, numbering: topic.Numbering(definition.LedgerBase),
-		policy: r.options.Catalog.Track(name), share: r.options.Broker.NewShare(), homes: map[string]*home{},
+		policy: r.options.Catalog.Track(name), share: r.options.Broker.NewShare(name), homes: map[string]*home{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.readers = subscription.NewSet(readerHost{s}, r.options.Logger)

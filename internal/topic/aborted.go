@@ -23,7 +23,7 @@ type Aborted struct {
 	first map[entry.Txn]uint64
 	// trimmed counts those that have left order.
 	trimmed uint64
-	// floor is where their entries end. A slow read or a takeover can still come
+	// floor is where their entries end. A slow read or a copy can still come
 	// up with those, so below it the entries of every transaction are hidden.
 	floor uint64
 }

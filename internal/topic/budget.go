@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
 // maxPause is how long a producer may hold up its connection while memory is
@@ -15,15 +17,24 @@ const maxPause = 2 * time.Second
 
 // Share is one topic's part of the memory that a node gives to entries which are
 // on their way: to the stores, or through a relay to the owner. A topic that
-// cannot move fills only its own share.
+// cannot move fills only its own share, and a tenant always leaves room for one
+// whole share of another.
 type Share struct {
-	node, own *semaphore.Weighted
-	limit     int64
+	// pools are the topic's, the tenant's and the node's. Room is taken in that order.
+	pools [3]*semaphore.Weighted
+	limit int64
 }
 
+// tenantShares is how many topics' shares one tenant may fill, of the node's four.
+const tenantShares = 3
+
 // NewShare returns the share of one more topic.
-func (b *Broker) NewShare() *Share {
-	return &Share{node: b.unconfirmed, own: semaphore.NewWeighted(b.topicShare), limit: b.topicShare}
+func (b *Broker) NewShare(name names.Topic) *Share {
+	tenant, _ := b.tenants.LoadOrStore(name.Namespace().Tenant(), semaphore.NewWeighted(tenantShares*b.topicShare))
+	return &Share{
+		pools: [...]*semaphore.Weighted{semaphore.NewWeighted(b.topicShare), tenant.(*semaphore.Weighted), b.unconfirmed},
+		limit: b.topicShare,
+	}
 }
 
 // weight lets an entry that is larger than the whole share go alone.
@@ -31,24 +42,25 @@ func (s *Share) weight(size int) int64 { return min(int64(size), s.limit) }
 
 // Take waits for room.
 func (s *Share) Take(ctx context.Context, size int) error {
-	if err := s.own.Acquire(ctx, s.weight(size)); err != nil {
-		return errors.Join(ErrOverloaded, err)
-	}
-	if err := s.node.Acquire(ctx, s.weight(size)); err != nil {
-		s.own.Release(s.weight(size))
-		return errors.Join(ErrOverloaded, err)
+	for i, pool := range s.pools {
+		if err := pool.Acquire(ctx, s.weight(size)); err != nil {
+			s.release(i, size)
+			return errors.Join(ErrOverloaded, err)
+		}
 	}
 	return nil
 }
 
 // TakeSoon waits for room as long as a producer may.
 func (s *Share) TakeSoon(ctx context.Context, size int) error {
-	if s.own.TryAcquire(s.weight(size)) {
-		if s.node.TryAcquire(s.weight(size)) {
-			return nil
-		}
-		s.own.Release(s.weight(size))
+	taken := 0
+	for taken < len(s.pools) && s.pools[taken].TryAcquire(s.weight(size)) {
+		taken++
 	}
+	if taken == len(s.pools) {
+		return nil
+	}
+	s.release(taken, size)
 	ctx, cancel := context.WithTimeout(ctx, maxPause)
 	defer cancel()
 	return s.Take(ctx, size)
@@ -57,7 +69,13 @@ func (s *Share) TakeSoon(ctx context.Context, size int) error {
 // Give returns room.
 func (s *Share) Give(size int) {
 	if size > 0 {
-		s.own.Release(s.weight(size))
-		s.node.Release(s.weight(size))
+		s.release(len(s.pools), size)
+	}
+}
+
+// release returns room to the first n pools.
+func (s *Share) release(n, size int) {
+	for _, pool := range s.pools[:n] {
+		pool.Release(s.weight(size))
 	}
 }

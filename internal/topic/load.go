@@ -20,7 +20,7 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 		origin:    Origin{Cluster: b.catalog.Cluster(), Log: definition.Log},
 		placement: b.cluster.Placement(name),
 		policy:    b.catalog.Track(name),
-		share:     b.NewShare(),
+		share:     b.NewShare(name),
 		loaded:    make(chan struct{}),
 	}
 	t.life, t.endLife = context.WithCancel(context.Background())

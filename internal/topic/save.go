@@ -27,7 +27,6 @@ func (t *Topic) checkpointIfDue() {
 }
 
 func (t *Topic) checkpoint() {
-	t.state.txns.aborted.Trim(t.start.Load())
 	body := t.state.checkpoint(t.checkpointSize)
 	t.next = t.log.Append(body, 0, true)
 	t.sinceCheckpoint, t.checkpointSize, t.holdsChanged = 0, len(body), false

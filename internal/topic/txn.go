@@ -134,9 +134,7 @@ func (s *txnState) restore(d *varint.Decoder) {
 // transaction by itself.
 func (t *Topic) JoinTxn(ctx context.Context, id entry.Txn, deadline time.Time) error {
 	return t.change(ctx, func() error {
-		s := &t.state.txns
-		s.aborted.Trim(t.start.Load())
-		switch {
+		switch s := &t.state.txns; {
 		case s.open[id] != nil:
 		case id == entry.Txn{} || s.aborted.hides(id, math.MaxUint64):
 			return errTxnNotOpen(id)
