@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -37,7 +38,8 @@ var oidcAlgorithms = []string{
 type issuer struct {
 	settings Settings
 	// ctx gives the library its HTTP client.
-	ctx context.Context
+	ctx     context.Context
+	fetcher *fetcher
 
 	mu       sync.Mutex
 	verifier *oidc.IDTokenVerifier
@@ -54,13 +56,16 @@ func newIssuer(s Settings, transport http.RoundTripper, logger *slog.Logger) *is
 			return checkKeyURL(r.URL.String())
 		},
 	}}
-	return &issuer{settings: s, ctx: oidc.ClientContext(context.Background(), &http.Client{Transport: f})}
+	return &issuer{settings: s, fetcher: f, ctx: oidc.ClientContext(context.Background(), &http.Client{Transport: f})}
 }
 
 func (i *issuer) verify(ctx context.Context, token string) error {
 	verifier, err := i.current()
-	if err == nil {
-		_, err = verifier.Verify(ctx, token)
+	if err != nil {
+		return err
+	}
+	if _, err = verifier.Verify(ctx, token); err != nil && i.fetcher.lacking.Load() {
+		return fmt.Errorf("%w: the token's issuer has not given its keys yet", ErrUnavailable)
 	}
 	return err
 }
@@ -91,6 +96,8 @@ func (i *issuer) current() (*oidc.IDTokenVerifier, error) {
 type fetcher struct {
 	client *http.Client
 	logger *slog.Logger
+	// lacking says that the last request got no answer, not even an old one.
+	lacking atomic.Bool
 
 	mu sync.Mutex
 	// documents are by URL, which only the settings and the provider choose.
@@ -122,7 +129,7 @@ func (f *fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		d.err, d.asked = err, time.Now()
 	}
-	if d.body == nil {
+	if f.lacking.Store(d.body == nil); d.body == nil {
 		return nil, d.err
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(d.body)), Request: r}, nil
