@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// maxHandles is the most producers and consumers on one connection.
-	maxHandles = 200_000
 	// farewellTimeout bounds the wait for a last error to reach the client.
 	farewellTimeout = 10 * time.Second
 )
@@ -49,7 +47,9 @@ type conn struct {
 	sends sendState
 	acks  ackState
 	// leave gives back the connection's place in a quota.
-	leave func()
+	leave            func()
+	handles, buffers holding
+	readBuffer       int
 	// caughtUp is when a refusal last waited for the catalog.
 	caughtUp time.Time
 
@@ -82,6 +82,7 @@ func newConn(s *Server, socket net.Conn, leave func()) *conn {
 		detachments: make(map[uint64]detachment),
 	}
 	c.ctx, c.close = context.WithCancelCause(context.WithValue(s.ctx, connKey{}, c))
+	c.handles.quota, c.buffers.quota = s.handles, s.bufferBytes
 	c.out.progress.L = &c.mu
 	return c
 }
@@ -97,6 +98,8 @@ func (c *conn) serve() {
 	c.close(c.read())
 	c.logEnd(context.Cause(c.ctx))
 	c.leave()
+	c.handles.set(c.role(), 0)
+	c.buffers.set(c.role(), 0)
 	c.server.rights.remove(c)
 
 	c.mu.Lock()
@@ -158,10 +161,19 @@ func (c *conn) read() error {
 			reader.Limit = c.maxFrame()
 		}
 		c.publish()
-		if err := c.awaitRoom(); err != nil {
+		c.readBuffer = reader.Size()
+		if err := c.pace(); err != nil {
 			return err
 		}
 	}
+}
+
+// pace counts what the connection holds, and waits if it has too much unread.
+func (c *conn) pace() error {
+	if err := c.account(); err != nil {
+		return err
+	}
+	return c.awaitRoom()
 }
 
 // handle acts on one frame. An error closes the connection.
@@ -204,7 +216,7 @@ func (c *conn) handle(frame *wire.Frame) error {
 	if c.server.rights.changes.Load() != changes {
 		c.server.rights.again() // A review may have come between the check and what it let in.
 	}
-	return c.awaitRoom()
+	return c.pace()
 }
 
 // dispatch acts on a command that is allowed.
@@ -257,15 +269,6 @@ func (c *conn) maxEntry() int { return c.maxFrame() - 128 }
 
 // maxFrame is the largest frame in either direction.
 func (c *conn) maxFrame() int { return c.maxMessage + wire.FramePadding }
-
-// checkHandles refuses one more producer or consumer at the limit. The caller
-// holds mu.
-func (c *conn) checkHandles() error {
-	if len(c.producers)+len(c.consumers) >= maxHandles {
-		return fmt.Errorf("%w: one connection may have %d producers and consumers", errNotAllowed, maxHandles)
-	}
-	return nil
-}
 
 func propertyMap(properties []*pb.Property) map[string]string {
 	if len(properties) == 0 {

@@ -8,7 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	client "github.com/apache/pulsar-client-go/pulsar"
+	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -25,8 +29,8 @@ var probes = []string{"GET /admin/v2/brokers/health", "GET /admin/v2/brokers/rea
 
 // openRoutes tell any role only about the cluster, or about the role's own doings.
 var openRoutes = []string{
-	"/", "/admin/", "/lookup/", // They only refuse.
 	"GET /admin/v2/brokers/version", "GET /admin/v2/clusters", "GET /longhaul/v1/nearest-broker",
+	"GET /admin/v3/transactions/transactionMetadata/{most}/{least}",
 }
 
 var wildcard = regexp.MustCompile(`\{[^}]*\}`)
@@ -38,7 +42,7 @@ func requestFor(pattern, tenant string) (method, path string) {
 		method, path = http.MethodPost, pattern
 	}
 	values := map[string]string{"{tenant}": tenant, "{ns}": "ns", "{topic}": "t", "{subscription}": "s"}
-	return method, wildcard.ReplaceAllStringFunc(path, func(name string) string { return cmp.Or(values[name], "0") })
+	return method, wildcard.ReplaceAllStringFunc(strings.TrimSuffix(path, "{$}"), func(name string) string { return cmp.Or(values[name], "0") })
 }
 
 func everyRouteIsGuarded(t *testing.T, s *secured) {
@@ -54,6 +58,11 @@ func everyRouteIsGuarded(t *testing.T, s *secured) {
 		for _, token := range []string{"", s.Token("root") + "x"} {
 			status, _ := s.rest(t, method, path+"?force=true", token, "{}")
 			require.Equal(t, http.StatusUnauthorized, status, pattern)
+		}
+		if strings.HasPrefix(pattern, "/") && strings.HasSuffix(pattern, "/") {
+			status, _ := s.rest(t, method, path, s.Token("rival"), "{}")
+			require.Contains(t, []int{http.StatusForbidden, http.StatusNotFound, http.StatusNotImplemented}, status, "%s is only there to refuse", pattern)
+			continue
 		}
 		if slices.Contains(openRoutes, pattern) {
 			_, body := s.rest(t, method, path, s.Token("rival"), "{}")
@@ -187,4 +196,36 @@ func everyCommandIsGuarded(t *testing.T, s *secured) {
 	owner.write((&wire.Flow{Consumer: 1, Permits: 1}).Append(nil))
 	_, payload := owner.message()
 	require.Equal(t, "still here", payload)
+}
+
+func transactionsArePrivate(t *testing.T, s *secured) {
+	c, err := client.NewClient(client.ClientOptions{
+		URL: s.Member().ServiceURLTLS, TLSTrustCertsFilePath: s.CA, Authentication: client.NewAuthenticationToken(s.Token("writer")),
+		EnableTransaction: true, Logger: clientlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry(),
+	})
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	txn, err := c.NewTransaction(time.Hour)
+	require.NoError(t, err)
+	producer := newProducer(t, c, client.ProducerOptions{Topic: "victim/ns/transacted"})
+	_, err = producer.Send(bounded(t), &client.ProducerMessage{Payload: []byte("x"), Transaction: txn})
+	require.NoError(t, err)
+
+	id := txn.GetTxnID()
+	describe := func(role string) string {
+		_, body := s.rest(t, http.MethodGet, fmt.Sprintf("/admin/v3/transactions/transactionMetadata/%d/%d", id.MostSigBits, id.LeastSigBits), s.Token(role), "")
+		return body
+	}
+	require.Contains(t, describe("writer"), "transacted")
+	require.NotRegexp(t, "victim|writer", describe("rival"))
+
+	// One of the brokers has the coordinator.
+	for _, url := range []string{s.Member().ServiceURLTLS, s.second.ServiceURLTLS} {
+		r := s.dialTLS(t, url, "rival")
+		r.command(&pb.Command{Type: pb.Command_END_TXN.Enum(), EndTxn: &pb.EndTxn{
+			RequestId: one, TxnHigh: &id.MostSigBits, TxnLow: &id.LeastSigBits, Action: pb.EndTxn_ABORT.Enum(),
+		}})
+		require.NotNil(t, r.expect(pb.Command_END_TXN_RESPONSE).EndTxnResponse.Code)
+	}
+	require.NoError(t, txn.Commit(bounded(t)))
 }

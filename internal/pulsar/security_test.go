@@ -124,9 +124,21 @@ func (s *secured) login(t *testing.T, role string, connect *pb.Connect) *raw {
 	return r
 }
 
-func (s *secured) client(t *testing.T, url string, config *tls.Config, authentication client.Authentication) client.Client {
+// dialTLS logs in with a certificate, under the Go client's name.
+func (s *secured) dialTLS(t *testing.T, url, role string) *raw {
+	socket, err := tls.Dial("tcp", strings.TrimPrefix(url, "pulsar+ssl://"), s.TLS(role))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = socket.Close() })
+	require.NoError(t, socket.SetDeadline(time.Now().Add(patience)))
+	r := &raw{t: t, socket: socket, reader: wire.NewReader(socket)}
+	r.command(&pb.Command{Type: pb.Command_CONNECT.Enum(), Connect: &pb.Connect{ClientVersion: new("Pulsar Go 1")}})
+	r.expect(pb.Command_CONNECTED)
+	return r
+}
+
+func (s *secured) client(t *testing.T, url string, authentication client.Authentication) client.Client {
 	c, err := client.NewClient(client.ClientOptions{
-		URL: url, TLSConfig: config, TLSTrustCertsFilePath: s.CA, Authentication: authentication,
+		URL: url, TLSTrustCertsFilePath: s.CA, Authentication: authentication,
 		Logger: clientlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry(),
 	})
 	require.NoError(t, err)
@@ -141,6 +153,7 @@ func TestSecurity(t *testing.T) {
 		"every route is guarded":           everyRouteIsGuarded,
 		"names in bodies are guarded":      namesInBodiesAreGuarded,
 		"every command is guarded":         everyCommandIsGuarded,
+		"transactions are private":         transactionsArePrivate,
 		"each credential works":            eachCredentialWorks,
 		"grants go as far as they say":     grantsGoAsFarAsTheySay,
 		"revocation disconnects":           revocationDisconnects,
@@ -162,12 +175,13 @@ func eachCredentialWorks(t *testing.T, s *secured) {
 	basic, err := client.NewAuthenticationBasic("victim", "pw")
 	require.NoError(t, err)
 	first, topic := s.Member(), s.topicAt(t, "second", "persistent://victim/ns/credentials", 0)
-	for _, url := range []string{first.ServiceURLTLS, first.AdminURLTLS} {
-		for _, authentication := range []client.Authentication{basic, client.NewAuthenticationToken(s.Token("writer")), client.NewAuthenticationTLS(s.Issue("writer"))} {
-			publish(t, newProducer(t, s.client(t, url, nil, authentication), client.ProducerOptions{Topic: string(topic)}), texts(0, 1))
-		}
+	for _, authentication := range []client.Authentication{basic, client.NewAuthenticationToken(s.Token("writer")), client.NewAuthenticationTLS(s.Issue("writer"))} {
+		publish(t, newProducer(t, s.client(t, first.ServiceURLTLS, authentication), client.ProducerOptions{Topic: string(topic)}), texts(0, 1))
 	}
-	_, err = s.client(t, s.second.ServiceURLTLS, nil, nil).CreateProducer(client.ProducerOptions{Topic: string(topic)})
+	transport := &http.Transport{TLSClientConfig: s.TLS("writer"), DisableKeepAlives: true}
+	_, found := send(t, transport, http.MethodGet, first.AdminURLTLS+"/lookup/v2/topic/persistent/victim/ns/credentials", "")
+	require.JSONEq(t, fmt.Sprintf(`{"brokerUrlTls": %q, "httpUrlTls": %q}`, s.second.ServiceURLTLS, s.second.AdminURLTLS), found)
+	_, err = s.client(t, s.second.ServiceURLTLS, nil).CreateProducer(client.ProducerOptions{Topic: string(topic)})
 	require.ErrorContains(t, err, "AuthorizationError", "the anonymous role has no grant")
 
 	stranger := authtest.New(t).TLS("root")
@@ -290,17 +304,7 @@ func clientsFollowWithTLS(t *testing.T, s *secured) {
 	topic := s.topicAt(t, "second", "persistent://victim/ns/moving", 0)
 
 	// A Go client at the wrong broker is subscribed at the owner, and sent there.
-	misled := func() *raw {
-		socket, err := tls.Dial("tcp", strings.TrimPrefix(s.Member().ServiceURLTLS, "pulsar+ssl://"), s.TLS("victim"))
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = socket.Close() })
-		require.NoError(t, socket.SetDeadline(time.Now().Add(patience)))
-		r := &raw{t: t, socket: socket, reader: wire.NewReader(socket)}
-		r.command(&pb.Command{Type: pb.Command_CONNECT.Enum(), Connect: &pb.Connect{ClientVersion: new("Pulsar Go 1")}})
-		r.expect(pb.Command_CONNECTED)
-		return r
-	}
-	r := misled()
+	r := s.dialTLS(t, s.Member().ServiceURLTLS, "victim")
 	r.command(subscribeCommand(string(topic), &pb.Subscribe{}))
 	r.expect(pb.Command_SUCCESS)
 	require.Equal(t, s.second.ServiceURLTLS, r.expect(pb.Command_CLOSE_CONSUMER).CloseConsumer.GetServiceUrlTls())
@@ -309,7 +313,7 @@ func clientsFollowWithTLS(t *testing.T, s *secured) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"s"}, list)
 
-	c := s.client(t, s.Member().ServiceURLTLS, nil, client.NewAuthenticationToken(s.Token("victim")))
+	c := s.client(t, s.Member().ServiceURLTLS, client.NewAuthenticationToken(s.Token("victim")))
 	consumer := newConsumer(t, c, client.ConsumerOptions{Topic: string(topic), SubscriptionName: "s"})
 	r.command(subscribeCommand(string(topic), &pb.Subscribe{}))
 	r.expectError(pb.Code_ConsumerBusy, "")

@@ -87,9 +87,9 @@ type Server struct {
 	cancel context.CancelFunc
 	// running counts listeners, readers and workers.
 	running sync.WaitGroup
-	// These two are shared between roles.
-	spareWorkers, requestBytes *auth.Quota
-	rights                     rightsWatch
+	// These are shared between roles.
+	spareWorkers, requestBytes, handles, bufferBytes *auth.Quota
+	rights                                           rightsWatch
 
 	// A generated producer name is namePrefix and a count.
 	namePrefix string
@@ -109,6 +109,8 @@ func NewServer(options Options) *Server {
 		namePrefix:   options.Catalog.Cluster() + "-" + rand.Text()[:16],
 		spareWorkers: auth.NewQuota(spareWorkers),
 		requestBytes: auth.NewQuota(allRequestBytes),
+		handles:      auth.NewQuota(allHandles),
+		bufferBytes:  auth.NewQuota(allBufferBytes),
 		rights:       rightsWatch{changed: make(chan struct{}, 1), conns: map[*conn]struct{}{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())

@@ -67,6 +67,9 @@ func (r *Reader) Fill() error {
 	return r.err
 }
 
+// Size is the memory that the Reader holds, once it has been filled.
+func (r *Reader) Size() int { return len(*r.buf) }
+
 // Next sets f to the next frame that has fully arrived, and reports whether
 // there was one. A bad frame makes it return false, and Fill an error.
 func (r *Reader) Next(f *Frame) bool {
