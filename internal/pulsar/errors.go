@@ -58,6 +58,7 @@ var commonCodes = []errorCode{
 	{catalog.ErrTenantNotFound, pb.Code_TopicNotFound},
 	{catalog.ErrNamespaceNotFound, pb.Code_TopicNotFound},
 	{catalog.ErrTopicNotFound, pb.Code_TopicNotFound},
+	{catalog.ErrTooManyTopics, pb.Code_NotAllowedError},
 	{catalog.ErrShape, pb.Code_NotAllowedError},
 	{meta.ErrUnavailable, pb.Code_MetadataError},
 

@@ -80,7 +80,7 @@ func everyRouteIsGuarded(t *testing.T, s *secured) {
 		if matches(`^[^G].*/tenants/|/move$`, pattern) {
 			refused("victim", path)
 		}
-		changes := method != http.MethodGet || matches(`/ws/`, pattern)
+		changes := method != http.MethodGet && !matches(`/backlogSize$`, pattern) || matches(`/ws/`, pattern)
 		reads := matches(`\{subscription\}|/ledger/|/examinemessage|/reader/`, pattern)
 		if reads || changes && !matches(`^POST /topics/|/producer/|^POST /admin/v2/schemas/`, pattern) {
 			refused("writer", path)

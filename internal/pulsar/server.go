@@ -205,7 +205,3 @@ func sleep(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	}
 }
-
-// maxEntrySize leaves room in a frame for the MESSAGE command that will carry
-// the entry, which is longer than its SEND was.
-const maxEntrySize = wire.MaxFrameSize - 128
