@@ -81,7 +81,7 @@ func newConn(s *Server, socket net.Conn, leave func()) *conn {
 		consumers:   make(map[uint64]*consumer),
 		detachments: make(map[uint64]detachment),
 	}
-	c.ctx, c.close = context.WithCancelCause(context.WithValue(s.ctx, connKey{}, c))
+	c.ctx, c.close = context.WithCancelCause(s.ctx)
 	c.handles.quota, c.buffers.quota = s.handles, s.bufferBytes
 	c.out.progress.L = &c.mu
 	return c

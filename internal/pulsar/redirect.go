@@ -150,14 +150,3 @@ func exchange(socket net.Conn, reader *wire.Reader, command *pb.Command) (*pb.Co
 	}
 	return nil, err
 }
-
-type connKey struct{}
-
-func (s *Server) subscribeAt(ctx context.Context, owner string, r *pb.Subscribe) error {
-	return ctx.Value(connKey{}).(*conn).subscribeAt(ctx, owner, r)
-}
-
-func (c *conn) assignedURL(reason error) *string {
-	plain, _ := c.assignedURLs(reason)
-	return plain
-}
