@@ -86,6 +86,9 @@ func (p *peer) topicChanged(name names.Topic) {
 
 // topicGrew is on the path of every publish.
 func (p *peer) topicGrew(t *topic.Topic) {
+	if !t.Name().Persistent() {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f := p.flowFor(t.Name())

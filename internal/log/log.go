@@ -13,6 +13,8 @@ type Log struct {
 	id       segment.LogID
 	placer   Placer
 	listener Listener
+	// memory has the records of a volatile log, and is nil for any other.
+	memory *memory
 
 	mu sync.Mutex
 	// head is as last written by this owner, at revision.
@@ -72,9 +74,22 @@ func Open(env *Env, id segment.LogID, head Head, revision int64, placer Placer, 
 // called before the log is ready or after Release, and never calls the
 // listener. On a closed log it stores nothing.
 func (l *Log) Append(body []byte, entries uint32, checkpoint bool) Edge {
+	if l.memory != nil {
+		return l.memory.append(body, entries)
+	}
 	now := l.env.Clock.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	record := l.nextRecord(body, entries, checkpoint, now)
+	if l.closed == nil {
+		l.tail.push(record)
+		l.send(&record, now)
+		l.setTimer()
+	}
+	return l.next
+}
+
+func (l *Log) nextRecord(body []byte, entries uint32, checkpoint bool, now time.Time) segment.Record {
 	record := segment.Record{
 		Position: l.next.Position, Offset: l.next.Offset, Entries: entries,
 		Checkpoint: l.next.Checkpoint, Time: max(l.next.Time, now.UnixMilli()), Body: body,
@@ -83,12 +98,7 @@ func (l *Log) Append(body []byte, entries uint32, checkpoint bool) Edge {
 		record.Checkpoint = record.Position
 	}
 	l.next = edgeAfter(&record)
-	if l.closed == nil {
-		l.tail.push(record)
-		l.send(&record, now)
-		l.setTimer()
-	}
-	return l.next
+	return record
 }
 
 // Release waits until all is confirmed, then seals the log and names its next

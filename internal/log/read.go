@@ -23,6 +23,9 @@ type Query struct {
 // Cached calls visit for each record that answers the query, if the first is
 // in memory, and reports whether it was. visit runs under the log's lock.
 func (l *Log) Cached(q Query, visit func(*segment.Record)) bool {
+	if l.memory != nil {
+		l = &l.memory.records
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	position, ok := q.From, l.tail.holds(q.From)
@@ -75,6 +78,9 @@ func (l *Log) readOnce(q Query, done func([]segment.Record, error)) {
 // Locate finds the segment in which a query starts, with its End set to where
 // its confirmed records stop.
 func (l *Log) Locate(q Query) (Segment, error) {
+	if l.memory != nil {
+		return Segment{}, ErrTrimmed // What Cached does not find is gone.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed != nil {
@@ -158,6 +164,9 @@ func Await(ctx context.Context, start func(done func([]segment.Record, error))) 
 // Tip returns the published open segment of a ready log, with its End set to
 // where the confirmed records stop.
 func (l *Log) Tip() Segment {
+	if l.memory != nil {
+		return l.memory.segment()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.tip()

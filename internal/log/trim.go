@@ -23,6 +23,9 @@ type Extent struct {
 
 // Extent reports what a ready log retains.
 func (l *Log) Extent() Extent {
+	if l.memory != nil {
+		return l.memory.extent()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	open := l.head.Open

@@ -69,7 +69,7 @@ func (k *consumer) identify(r *pb.Subscribe) (err error) {
 	if name := r.GetConsumerName(); name != "" {
 		err = names.CheckText("consumer", name)
 	}
-	return errors.Join(err, names.CheckText("subscription", k.subscription), checkConsumerFeatures(r))
+	return errors.Join(err, names.CheckText("subscription", k.subscription))
 }
 
 // addConsumer reserves the consumer's id. A request that repeats one that has
@@ -159,6 +159,7 @@ func (k *consumer) options(ctx context.Context, r *pb.Subscribe) (o subscription
 	o = subscription.Options{
 		Subscription:    k.subscription,
 		Type:            subscription.Type(r.GetType()),
+		ReadCompacted:   r.GetReadCompacted(),
 		Durable:         r.GetDurable(),
 		Name:            r.GetConsumerName(),
 		Priority:        r.GetPriority(),
@@ -293,11 +294,4 @@ var consumerCodes = []errorCode{
 	{subscription.ErrInvalid, pb.Code_NotAllowedError},
 	{subscription.ErrConsumerClosed, pb.Code_ConsumerNotFound},
 	{subscription.ErrTxnConflict, pb.Code_TransactionConflict},
-}
-
-func checkConsumerFeatures(r *pb.Subscribe) error {
-	if r.GetReadCompacted() {
-		return unsupported("reading a compacted topic is")
-	}
-	return nil
 }

@@ -44,7 +44,7 @@ func (c *Copy) keep(records []segment.Record) *trail {
 	for i := range records {
 		c.received += uint64(len(records[i].Body))
 	}
-	if !ok {
+	if !ok || !c.subject.Topic.Persistent() {
 		return nil
 	}
 	first := &records[0]

@@ -171,8 +171,10 @@ func (c *nearConsumer) drain() {
 func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 	ctx := c.ctx
 	var entries []entry.Entry
+	var at int
 	holds := func(offset uint64) bool {
-		return len(entries) > 0 && offset-entries[0].Offset < uint64(len(entries))
+		at = subscription.Find(entries, offset)
+		return at < len(entries) && entries[at].Offset == offset && !entries[at].Hidden
 	}
 	for len(deliveries) > 0 {
 		if first := deliveries[0].Offset; !holds(first) {
@@ -187,7 +189,8 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 				}
 				continue
 			} else if !holds(first) {
-				// It was freed, so it has been acked since.
+				// It has been acked and freed since, or compacted away. Its permit is unused.
+				c.Flow(1)
 				deliveries = deliveries[1:]
 				continue
 			}
@@ -204,7 +207,7 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 		}
 		n := 0
 		for ; n < len(deliveries) && room > 0 && holds(deliveries[n].Offset); n++ {
-			deliveries[n].Entry = entries[deliveries[n].Offset-entries[0].Offset]
+			deliveries[n].Entry = entries[at]
 			room -= len(deliveries[n].Data)
 		}
 		c.withSink(func(sink subscription.Sink) { sink.Deliver(deliveries[:n]) })

@@ -53,11 +53,15 @@ func (t owned) CreateSubscription(ctx context.Context, name string, start uint64
 }
 
 func (t owned) Subscribe(ctx context.Context, o subscription.Options, sink subscription.Sink) (relay.Consumer, error) {
-	o.Region = t.router.here
+	o.Region, o.Transient = t.router.here, !t.Name().Persistent()
+	read := t.Read
+	if o.ReadCompacted {
+		read = t.ReadView
+	}
 	return persist(ctx, t.Closed, func() (relay.Consumer, error) {
 		c, err := t.attachHere(ctx, o, sink)
 		if elsewhere, ok := errors.AsType[*subscription.ElsewhereError](err); ok {
-			return t.router.relayConsumer(ctx, elsewhere.Home, t.ref(), o, sink, t.Read, t.tie)
+			return t.router.relayConsumer(ctx, elsewhere.Home, t.ref(), o, sink, read, t.tie)
 		}
 		return c, err
 	})

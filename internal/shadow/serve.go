@@ -43,6 +43,7 @@ func (r *Router) serve() {
 	relay.Listen(o.Transport, o.Nodes, consumeService, r.acceptConsumer)
 	relay.Listen(o.Transport, o.Nodes, borrowService, r.lend)
 	relay.Answer(o.Transport, createService, r.create)
+	relay.Answer(o.Transport, viewService, r.answerView)
 	relay.Answer(o.Transport, statusService, r.answerStatus)
 }
 

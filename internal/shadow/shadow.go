@@ -46,6 +46,8 @@ type shadow struct {
 	pinned atomic.Bool
 	// copy runs only while there are consumers: producers need no entries here.
 	copy atomic.Pointer[regional.Copy]
+	// view is nil until a consumer has asked for the compacted view.
+	view atomic.Pointer[subscription.View]
 	// homeList is replaced, never changed, so that waking them takes no lock.
 	homeList atomic.Pointer[[]*home]
 
@@ -266,8 +268,14 @@ func (s *shadow) CreateSubscription(ctx context.Context, name string, start uint
 }
 
 func (s *shadow) Subscribe(ctx context.Context, o subscription.Options, sink subscription.Sink) (relay.Consumer, error) {
-	o.Region = s.router.here
+	o.Region, o.Transient = s.router.here, !s.Name().Persistent()
 	read := s.follow().Read
+	if o.ReadCompacted {
+		if err := s.RefreshView(ctx); err != nil {
+			return nil, err
+		}
+		read = s.ReadView
+	}
 	relayTo := func(home string) (relay.Consumer, error) {
 		return s.router.relayConsumer(ctx, home, s.ref, o, sink, read, s.tie(&s.consumers))
 	}

@@ -125,6 +125,13 @@ type Options struct {
 	// Replicated marks the subscription for linked clusters to follow.
 	Replicated bool
 
+	// ReadCompacted makes an Exclusive or Failover consumer skip what compaction
+	// has removed, and start with what it has kept of entries that are freed.
+	ReadCompacted bool
+	// Transient is for a non-persistent topic: entries count as acked once they are
+	// delivered, and so do those that came while the subscription had no consumer.
+	Transient bool
+
 	// Name is the consumer's name.
 	Name string
 	// Priority orders Shared and Failover consumers, lowest first.

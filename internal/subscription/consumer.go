@@ -176,7 +176,11 @@ func (c *Consumer) Last(ctx context.Context) (Last, error) {
 	if c.member.Type == Exclusive {
 		ranges = c.member.Ranges
 	}
-	last, err := lastEntry(ctx, c.sub.set.host, ranges)
+	find := lastEntry
+	if c.member.ReadCompacted {
+		find = lastSurvivor
+	}
+	last, err := find(ctx, c.sub.set.host, ranges)
 	last.Floor = floor
 	return last, err
 }

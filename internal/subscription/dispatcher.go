@@ -55,6 +55,8 @@ type read struct {
 	bytes int
 	queue *queue
 	scan  bool
+	// view asks for the compacted view.
+	view bool
 }
 
 // need is what a dispatcher lacks at the end of a pass.
@@ -241,7 +243,7 @@ func (d *dispatcher) peek() *entry.Entry {
 	d.next = d.acks.NextUnacked(d.next)
 	if d.ahead != nil {
 		ahead := *d.ahead
-		if i := d.next - ahead[0].Offset; i < uint64(len(ahead)) {
+		if i := Find(ahead, d.next); i < len(ahead) && ahead[i].Offset == d.next {
 			return &ahead[i]
 		}
 	}
@@ -261,7 +263,7 @@ func (d *dispatcher) starved(end uint64) need {
 		}
 	}
 	wanted = max(wanted, minReadBytes, minReadEntries*int64(d.entryBytes))
-	return need{read: read{from: d.next, bytes: int(min(wanted, maxReadBytes))}}
+	return need{read: read{from: d.next, bytes: int(min(wanted, maxReadBytes)), view: d.compacted()}}
 }
 
 // load takes the entries that a read returned, at least one, and their buffer.
@@ -273,6 +275,12 @@ func (d *dispatcher) load(r read, entries *[]entry.Entry) {
 		messages += int(e.Messages)
 	}
 	d.entryBytes, d.messageBytes = size/len(*entries)+1, size/max(messages, 1)+1
+	if r.view != d.compacted() {
+		recycle(&entryBuffers, entries) // Another consumer has become the active one.
+		return
+	} else if r.view {
+		d.loadView(r.from, *entries)
+	}
 	if r.queue == nil && !r.scan {
 		d.setAhead(entries)
 		return

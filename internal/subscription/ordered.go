@@ -26,6 +26,7 @@ func (o *ordered) regroup(now int64) {
 		o.graceEnd = now + failoverGrace.Milliseconds()
 	}
 	o.active, o.d.next = chosen, 0
+	o.d.setAhead(nil)
 }
 
 // chooseActive picks among the consumers of the best priority: for a partition

@@ -191,6 +191,8 @@ func (o *Options) prepare() (err error) {
 		return fmt.Errorf("%w: a sticky consumer needs at least one range", ErrHashRanges)
 	case len(o.Ranges) > 0 && !sticky && o.Type != Exclusive:
 		return fmt.Errorf("%w: only Exclusive and sticky Key_Shared consumers may have ranges", ErrHashRanges)
+	case o.ReadCompacted && (o.Transient || !o.Type.ordered()):
+		return fmt.Errorf("%w: readCompacted is for Exclusive and Failover consumers of persistent topics", ErrInvalid)
 	case o.Replicated && !o.Durable:
 		return errNotReplicable
 	}
@@ -212,6 +214,9 @@ func (s *Set) open(o *Options) (*subscription, error) {
 		}
 		sub = s.add(o.Subscription, o.Durable)
 		sub.profile.properties, sub.profile.replicated = maps.Clone(o.SubscriptionProperties), o.Replicated
+		if start, _ := s.host.Bounds(); !o.ReadCompacted {
+			o.Start = max(o.Start, start)
+		}
 		s.move(sub, Position{Offset: o.Start})
 	case sub.durable && !o.Durable:
 		return nil, fmt.Errorf("%w: %q is a durable subscription, so a reader cannot use that name", ErrInvalid, sub.name)

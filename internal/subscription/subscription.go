@@ -80,7 +80,7 @@ func (s *subscription) reset() {
 func (s *subscription) moveTo(to Position) {
 	start, end := s.set.host.Bounds()
 	s.reset()
-	s.acks.AckBelow(min(max(to.Offset, start), end))
+	s.acks.AckBelow(min(max(to.Offset, s.start(start)), end))
 	if len(to.Unacked) > 0 && to.Offset < end {
 		s.acks.AckPart(to.Offset, to.Unacked)
 	}
@@ -92,7 +92,7 @@ func (s *subscription) moveTo(to Position) {
 // bounds moves the cursor up to the host's start, and returns the host's end.
 func (s *subscription) bounds() (end uint64) {
 	start, end := s.set.host.Bounds()
-	s.ackBelow(start)
+	s.ackBelow(s.start(start))
 	return end
 }
 
@@ -139,7 +139,9 @@ func (s *subscription) attach(o Options, sink Sink) (*Consumer, error) {
 		if s.dispatcher == nil || s.dispatcher.mode != modeOf(&o) {
 			s.dispatcher = newDispatcher(modeOf(&o), s.set.limits, &s.cursor, s.set.host.Policy())
 		}
-		s.kind = o.Type
+		if s.kind = o.Type; o.Transient {
+			s.ackBelow(s.bounds())
+		}
 		s.ctx, s.cancel = context.WithCancel(context.Background())
 	}
 	c := &Consumer{sub: s, since: time.Now(), member: member{Options: o, sink: sink}}
@@ -251,6 +253,9 @@ func (s *subscription) pass() (r read, more bool) {
 	delivered := len(d.served) > 0
 	for _, m := range d.served {
 		m.sink.Deliver(*m.out)
+		for i := 0; m.Transient && i < len(*m.out); i++ {
+			s.ack(Position{Offset: (*m.out)[i].Offset})
+		}
 		m.entriesOut += uint64(len(*m.out))
 		recycle(&deliveryBuffers, m.out)
 		m.out, m.totals.lastConsumed, s.totals.lastConsumed = nil, now, now
@@ -278,9 +283,13 @@ func (s *subscription) pass() (r read, more bool) {
 // fetch performs a read for a dispatcher, which may have been replaced since.
 func (s *subscription) fetch(ctx context.Context, d *dispatcher, r read) error {
 	buf := entryBuffers.Get().(*[]entry.Entry)
-	entries, err := s.set.host.Read(ctx, r.from, r.bytes, *buf)
+	read := s.set.host.Read
+	if h, ok := s.set.host.(CompactedHost); ok && r.view {
+		read = h.ReadView
+	}
+	entries, err := read(ctx, r.from, r.bytes, *buf)
 	if err != nil || len(entries) == 0 {
-		if start, _ := s.set.host.Bounds(); start > r.from {
+		if start, _ := s.set.host.Bounds(); start > r.from && !r.view {
 			// The entries were trimmed, and the next pass moves on.
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -34,7 +34,7 @@ func (t *Topic) admitProducer() error {
 
 // admit takes room for a run of so many bytes, or says why its producer must go.
 func (t *Topic) admit(size int) error {
-	if t.placement.Full() {
+	if t.placement.Full() && t.name.Persistent() {
 		return ErrFull
 	}
 	if refusal := t.upkeep.overQuota.Load(); refusal != nil {

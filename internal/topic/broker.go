@@ -64,6 +64,7 @@ type Broker struct {
 	topicShare  int64
 	tenants     sync.Map // each tenant's *semaphore.Weighted, for NewShare
 	replays     chan struct{}
+	compactions *semaphore.Weighted
 	observers   atomic.Pointer[[]*Observer]
 	// throttled counts the bytes of the sends that wait for a publish rate.
 	throttled atomic.Int64
@@ -99,7 +100,7 @@ func NewBroker(o Options) *Broker {
 			Cache: log.NewCache(o.Memory / 16), Random: rand.Uint64, SegmentBytes: o.SegmentBytes,
 		},
 		unconfirmed: semaphore.NewWeighted(o.Memory / 4), topicShare: o.Memory / 16,
-		replays: make(chan struct{}, maxReplays),
+		replays: make(chan struct{}, maxReplays), compactions: semaphore.NewWeighted(maxCompactions),
 		changed: make(chan struct{}, 1),
 		topics:  map[segment.LogID]*Topic{}, unclaimed: map[names.Topic]*wait{},
 	}

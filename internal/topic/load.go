@@ -27,7 +27,11 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 	t.state = state{origin: t.origin, subscriptions: subscription.NewSet((*host)(t), b.logger)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.log = log.Open(b.env, definition.Log, head, revision, t.placement, (*listener)(t))
+	open := log.Open
+	if !name.Persistent() {
+		open = log.OpenVolatile
+	}
+	t.log = open(b.env, definition.Log, head, revision, t.placement, (*listener)(t))
 	return t
 }
 

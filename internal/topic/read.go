@@ -83,6 +83,10 @@ func (t *Topic) Records(ctx context.Context, query log.Query) ([]segment.Record,
 	if !t.log.Cached(query, func(r *segment.Record) { records = append(records, *r) }) {
 		records, err = t.readStored(ctx, query)
 	}
+	if errors.Is(err, log.ErrTrimmed) {
+		t.raiseStart() // A non-persistent topic loses entries without hearing of it.
+		t.broker.grew(t)
+	}
 	for i := range records {
 		t.traffic.Add(uint64(len(records[i].Body)))
 	}

@@ -24,6 +24,7 @@ import (
 //	tenure         topic epoch, held
 //	unmark         nothing: all sequence marks are dropped
 //	terminated     nothing
+//	survivors, view  see compacted.go
 //
 //	txn            coordinator, sequence
 //	origin         cluster, u64 log
@@ -52,6 +53,8 @@ const (
 	kindTenure
 	kindUnmark
 	kindTerminated
+	kindSurvivors
+	kindView
 )
 
 // runFlags say what an entries record spells out.

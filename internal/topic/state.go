@@ -3,6 +3,7 @@ package topic
 import (
 	"encoding/binary"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
@@ -18,6 +19,7 @@ import (
 //	messages, bytes
 //	count, then each: origin, mark
 //	holds
+//	view, as in compacted.go
 //	terminated, tenure
 //	transactions, as in txn.go
 //	count, then each: producer, and its trail as in trail.go
@@ -31,6 +33,8 @@ type state struct {
 	holds  map[string]uint64
 	txns   txnState
 	tenure tenure
+	// view is nil until the first compaction.
+	view atomic.Pointer[view]
 	// marked says that some trail may have a sequence mark.
 	marked, terminated bool
 	// messages and bytes count all that was ever appended.
@@ -90,7 +94,7 @@ func (s *state) checkpoint(sizeHint int) []byte {
 	for origin, mark := range s.copied {
 		b = appendOriginMark(b, origin, mark)
 	}
-	b = s.txns.appendTo(s.tenure.appendTo(appendFlag(s.appendHolds(b), s.terminated)))
+	b = s.txns.appendTo(s.tenure.appendTo(appendFlag(s.currentView().appendTo(s.appendHolds(b)), s.terminated)))
 	b = binary.AppendUvarint(b, uint64(len(s.trails)))
 	for producer, t := range s.trails {
 		b = t.appendTo(varint.AppendBlob(b, producer))
@@ -104,6 +108,7 @@ func (s *state) restore(d *varint.Decoder) error {
 		s.setMark(readOriginMark(d))
 	}
 	s.readHolds(d)
+	s.readView(d)
 	s.terminated, s.tenure = d.Number() != 0, readTenure(d)
 	s.txns.restore(d)
 	for range d.Count() {
@@ -139,6 +144,9 @@ func (s *state) replay(r *segment.Record) error {
 		s.tenure = readTenure(&d)
 	case k == kindUnmark:
 		s.unmark()
+	case k == kindSurvivors:
+	case k == kindView:
+		s.readView(&d)
 	case k == kindTerminated:
 		s.terminated = true
 	default:

@@ -89,6 +89,9 @@ type Topic struct {
 	due     []func()
 	running bool
 
+	// compaction is nil until one has started.
+	compaction *Compaction
+
 	sinceCheckpoint, checkpointSize int
 	savePending, holdsChanged       bool
 	// lastSave is the position after the last record of a timed save.

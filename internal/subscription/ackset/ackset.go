@@ -89,13 +89,28 @@ func (s *Set) Ack(offset uint64) {
 	}
 }
 
+// AckRange acks the entries in [from, end).
+func (s *Set) AckRange(from, end uint64) {
+	if from <= s.floor {
+		s.AckBelow(end)
+		return
+	} else if from >= end {
+		return
+	}
+	s.changed = true
+	if s.above.AddRange(from, end); s.tracking {
+		s.newAbove.AddRange(from, end)
+	}
+	s.forgetBatches(from, end)
+}
+
 // AckBelow acks every entry before the given offset.
 func (s *Set) AckBelow(offset uint64) {
 	if offset <= s.floor {
 		return
 	}
 	if len(s.batches) > 0 {
-		s.forgetBatchesBelow(offset)
+		s.forgetBatches(s.floor, offset)
 	}
 	s.floor, s.changed = offset, true
 	s.absorb()
@@ -152,17 +167,17 @@ func (s *Set) forgetBatch(offset uint64) {
 	delete(s.newBatches, offset)
 }
 
-// forgetBatchesBelow walks the offsets or the batches, whichever are fewer.
-func (s *Set) forgetBatchesBelow(offset uint64) {
-	if offset-s.floor <= uint64(len(s.batches))+shortRun {
-		for o := s.floor; o < offset; o++ {
+// forgetBatches walks the offsets or the batches, whichever are fewer.
+func (s *Set) forgetBatches(from, end uint64) {
+	if end-from <= uint64(len(s.batches)) {
+		for o := from; o < end; o++ {
 			s.forgetBatch(o)
 		}
 		return
 	}
-	below := func(o uint64, _ []int64) bool { return o < offset }
-	maps.DeleteFunc(s.batches, below)
-	maps.DeleteFunc(s.newBatches, below)
+	within := func(o uint64, _ []int64) bool { return from <= o && o < end }
+	maps.DeleteFunc(s.batches, within)
+	maps.DeleteFunc(s.newBatches, within)
 }
 
 // NthUnacked returns the unacked offset that has n others before it.

@@ -1,0 +1,141 @@
+// Package compaction decides which messages survive when a topic is compacted: the
+// latest of each key, unless its payload is empty. Messages without a key do not.
+//
+// A [Pass] first sees the entries that are new since the last compaction, and then
+// sifts the earlier survivors and those entries, in order. It remembers only the
+// new keys, as hashes, and stops taking entries at a bound on their number. So a
+// topic of any size is compacted in bounded memory, in several passes if need be.
+//
+// What cannot be opened survives whole: an encrypted batch, or a malformed one.
+// The chunks of a message survive or go together. It does no I/O.
+package compaction
+
+import (
+	"errors"
+	"hash/maphash"
+
+	"github.com/longhaul-mq/longhaul/internal/entry"
+	"github.com/longhaul-mq/longhaul/internal/entry/batch"
+)
+
+const (
+	// MaxKeys bounds a pass to about 100 MB.
+	MaxKeys = 1 << 20
+	// maxPayload is the most that one batch may decompress to.
+	maxPayload = 64 << 20
+)
+
+// keyHash has 128 bits, under seeds that no producer knows.
+type keyHash [2]uint64
+
+// place names a message. chunks is a hash of the uuid of one that was split.
+type place struct {
+	offset, chunks uint64
+	index          int
+}
+
+// Pass is one compaction.
+type Pass struct {
+	seeds   [2]maphash.Seed
+	maxKeys int
+	latest  map[keyHash]place
+}
+
+// NewPass starts a pass that is full at so many keys.
+func NewPass(maxKeys int) *Pass {
+	return &Pass{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, maxKeys: maxKeys, latest: map[keyHash]place{}}
+}
+
+// Full reports that the pass should see no more entries.
+func (p *Pass) Full() bool { return len(p.latest) >= p.maxKeys }
+
+// keyed is a message that has a key.
+type keyed struct {
+	key keyHash
+	place
+	// deletes marks an empty payload, and partial a chunk that is not the last.
+	deletes, partial bool
+}
+
+func (p *Pass) hash(key string) keyHash {
+	return keyHash{maphash.String(p.seeds[0], key), maphash.String(p.seeds[1], key)}
+}
+
+// open returns an entry's messages that have a key, and how many it has in all.
+func (p *Pass) open(e *entry.Entry) (messages []keyed, all int, err error) {
+	metadata, err := entry.ParseMetadata(e.Data)
+	if err != nil {
+		return nil, 0, err
+	}
+	whole := keyed{key: p.hash(string(metadata.PartitionKey)), place: place{offset: e.Offset, index: -1}}
+	var opened []batch.Message
+	if metadata.Chunks > 1 {
+		whole.chunks, whole.partial = maphash.Bytes(p.seeds[0], metadata.UUID)|1, metadata.Chunk < metadata.Chunks-1
+	} else if opened, err = batch.Messages(e.Data, maxPayload); err == nil {
+		for i := range opened {
+			if m := &opened[i]; m.HasKey {
+				messages = append(messages, keyed{key: p.hash(m.Key), place: place{offset: e.Offset, index: m.Index}, deletes: len(m.Payload) == 0})
+			}
+		}
+		return messages, len(opened), nil
+	} else if metadata.BatchSize > 0 || !errors.Is(err, batch.ErrEncrypted) {
+		return nil, 0, err
+	}
+	if metadata.PartitionKey == nil {
+		return nil, 1, nil
+	}
+	return []keyed{whole}, 1, nil
+}
+
+// See takes in the next new entry.
+func (p *Pass) See(e *entry.Entry) {
+	if e.Hidden {
+		return
+	}
+	messages, _, _ := p.open(e) // One that cannot be opened replaces nothing.
+	for _, m := range messages {
+		if !m.partial {
+			p.latest[m.key] = m.place
+		}
+	}
+}
+
+// Sift returns what survives of an entry, or nil.
+func (p *Pass) Sift(e *entry.Entry) []byte {
+	if e.Hidden {
+		return nil
+	}
+	messages, all, err := p.open(e)
+	if err != nil {
+		return e.Data
+	}
+	var keep []int
+	for _, m := range messages {
+		if p.survives(m) {
+			keep = append(keep, m.index)
+		}
+	}
+	switch len(keep) {
+	case 0:
+		return nil
+	case all:
+		return e.Data
+	}
+	// Decompressed, it may be more than a client accepts.
+	if thin, err := batch.Thin(e.Data, keep, maxPayload); err == nil && len(thin) <= max(len(e.Data), 1<<20) {
+		return thin
+	}
+	return e.Data
+}
+
+func (p *Pass) survives(m keyed) bool {
+	latest, replaced := p.latest[m.key]
+	switch {
+	case m.deletes:
+		return false
+	case !replaced || latest == m.place:
+		return true
+	}
+	// A later chunk belongs to a message whose end is still to come.
+	return m.chunks != 0 && (m.chunks == latest.chunks || m.offset > latest.offset)
+}
