@@ -1,8 +1,8 @@
 // Package compaction decides which messages survive when a topic is compacted: the
 // latest of each key, unless its payload is empty. Messages without a key do not.
 //
-// A [Pass] first sees the entries that are new since the last compaction, and then
-// sifts the earlier survivors and those entries, in order. It remembers only the
+// A [Pass] first sees the earlier survivors and the entries that are new since, and
+// then sifts them all, in order. It remembers only the
 // new keys, as hashes, and stops taking entries at a bound on their number. So a
 // topic of any size is compacted in bounded memory, in several passes if need be.
 //
@@ -13,6 +13,7 @@ package compaction
 import (
 	"errors"
 	"hash/maphash"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/entry/batch"
@@ -23,6 +24,8 @@ const (
 	MaxKeys = 1 << 20
 	// maxPayload is the most that one batch may decompress to.
 	maxPayload = 64 << 20
+	// abandonedAfter is how long the chunks of a message are kept for its end to come.
+	abandonedAfter = 24 * time.Hour
 )
 
 // keyHash has 128 bits, under seeds that no producer knows.
@@ -38,12 +41,20 @@ type place struct {
 type Pass struct {
 	seeds   [2]maphash.Seed
 	maxKeys int
-	latest  map[keyHash]place
+	// fresh is the first offset that is new.
+	fresh  uint64
+	latest map[keyHash]place
+	// ended are the split messages whose last chunk was seen, and newest is the time of the last entry.
+	ended  map[uint64]bool
+	newest int64
 }
 
-// NewPass starts a pass that is full at so many keys.
-func NewPass(maxKeys int) *Pass {
-	return &Pass{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, maxKeys: maxKeys, latest: map[keyHash]place{}}
+// NewPass starts a pass whose new entries begin at an offset, and that is full at so many keys.
+func NewPass(fresh uint64, maxKeys int) *Pass {
+	return &Pass{
+		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, maxKeys: maxKeys, fresh: fresh,
+		latest: map[keyHash]place{}, ended: map[uint64]bool{},
+	}
 }
 
 // Full reports that the pass should see no more entries.
@@ -87,14 +98,18 @@ func (p *Pass) open(e *entry.Entry) (messages []keyed, all int, err error) {
 	return []keyed{whole}, 1, nil
 }
 
-// See takes in the next new entry.
+// See takes in the next entry.
 func (p *Pass) See(e *entry.Entry) {
 	if e.Hidden {
 		return
 	}
+	p.newest = e.Time
 	messages, _, _ := p.open(e) // One that cannot be opened replaces nothing.
 	for _, m := range messages {
-		if !m.partial {
+		if m.chunks != 0 && !m.partial {
+			p.ended[m.chunks] = true
+		}
+		if !m.partial && e.Offset >= p.fresh {
 			p.latest[m.key] = m.place
 		}
 	}
@@ -111,7 +126,7 @@ func (p *Pass) Sift(e *entry.Entry) []byte {
 	}
 	var keep []int
 	for _, m := range messages {
-		if p.survives(m) {
+		if p.survives(m, e.Time) {
 			keep = append(keep, m.index)
 		}
 	}
@@ -128,14 +143,13 @@ func (p *Pass) Sift(e *entry.Entry) []byte {
 	return e.Data
 }
 
-func (p *Pass) survives(m keyed) bool {
+func (p *Pass) survives(m keyed, appended int64) bool {
 	latest, replaced := p.latest[m.key]
 	switch {
 	case m.deletes:
 		return false
-	case !replaced || latest == m.place:
-		return true
+	case m.chunks != 0 && !p.ended[m.chunks]:
+		return p.newest-appended < abandonedAfter.Milliseconds()
 	}
-	// A later chunk belongs to a message whose end is still to come.
-	return m.chunks != 0 && (m.chunks == latest.chunks || m.offset > latest.offset)
+	return !replaced || latest == m.place || m.chunks != 0 && m.chunks == latest.chunks
 }

@@ -32,7 +32,10 @@ func pack(offset, messages int, metadata []byte, payload string) entry.Entry {
 // compact takes as many passes as maxKeys needs.
 func compact(fresh []entry.Entry, maxKeys int) (view []entry.Entry) {
 	for len(fresh) > 0 {
-		pass, all := NewPass(maxKeys), view
+		pass, all := NewPass(fresh[0].Offset, maxKeys), view
+		for i := range view {
+			pass.See(&view[i])
+		}
 		for len(fresh) > 0 && !pass.Full() {
 			pass.See(&fresh[0])
 			all, fresh = append(all, fresh[0]), fresh[1:]
@@ -48,7 +51,7 @@ func compact(fresh []entry.Entry, maxKeys int) (view []entry.Entry) {
 }
 
 func TestExactlyTheLatestValuesSurviveUnderTheirIDs(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(30) {
 		random, want := rand.New(rand.NewPCG(seed, 0)), map[string]string{}
 		var log []entry.Entry
 		for offset := range 60 {

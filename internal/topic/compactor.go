@@ -9,6 +9,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/compaction"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/log"
+	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
 const (
@@ -106,8 +107,8 @@ func (t *Topic) compact(ctx context.Context, end uint64) error {
 	}
 	defer t.broker.compactions.Release(1)
 	for old := t.state.currentView(); old.Horizon < end; old = t.state.currentView() {
-		pass, horizon := compaction.NewPass(compaction.MaxKeys), end
-		if err := t.scan(ctx, old.Horizon, end, func(e *entry.Entry) (bool, error) {
+		pass, horizon := compaction.NewPass(old.Horizon, compaction.MaxKeys), end
+		if err := t.scan(ctx, 0, end, func(e *entry.Entry) (bool, error) {
 			if pass.See(e); pass.Full() {
 				horizon = e.Offset + 1
 			}
@@ -217,4 +218,15 @@ func (t *Topic) publishView(ctx context.Context, v *view) error {
 	}
 	t.broker.grew(t)
 	return err
+}
+
+// dropView forgets the survivors, and holds no entry before an offset any longer.
+func (t *Topic) dropView(ctx context.Context, horizon uint64) error {
+	if err := t.poll(ctx, func() bool { return !t.Compaction().Running }); err != nil {
+		return err
+	}
+	if t.state.currentView() == &noView && t.Policy().CompactionThreshold <= 0 {
+		return nil
+	}
+	return t.publishView(ctx, &view{View: subscription.View{Horizon: horizon}})
 }
