@@ -83,6 +83,10 @@ func internalStats(t *topic.Topic, scope shadow.Scope) client.InternalStats {
 		EntriesAdded: in.End, Entries: in.End - in.Start, Size: in.Bytes, LastConfirmed: idText(idBefore(t, in.End)), State: "LedgerOpened",
 		Ledgers: ledgersOf(t, &in), Cursors: map[string]client.CursorStats{}, Compacted: client.Ledger{ID: -1},
 	}
+	if view := t.View(); view.Horizon > 0 {
+		entries, bytes := t.ViewSize()
+		out.Compacted = client.Ledger{ID: idBefore(t, view.Horizon).Ledger, Entries: entries, Size: int64(bytes)}
+	}
 	if t.Terminated() {
 		out.State = "Terminated"
 	}

@@ -198,6 +198,7 @@ func (a *attempt) Next(ctx context.Context, maxBytes int) ([]topic.Run, bool, er
 	}
 	run.Entries = withhold(run.Entries, p.cluster)
 	p.sent.add(run.Entries)
+	a.source.topic.NoteSent(p.cluster, run.Entries)
 	return []topic.Run{run}, more, nil
 }
 

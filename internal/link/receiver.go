@@ -129,6 +129,7 @@ func (r *receiver) apply(runs []topic.Run) error {
 			return r.refusal(err)
 		}
 		r.peer.received.add(run.Entries)
+		r.topic.NoteReceived(r.peer.cluster, run.Entries)
 	}
 	return nil
 }

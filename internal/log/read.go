@@ -164,12 +164,13 @@ func Await(ctx context.Context, start func(done func([]segment.Record, error))) 
 // Tip returns the published open segment of a ready log, with its End set to
 // where the confirmed records stop.
 func (l *Log) Tip() Segment {
-	if l.memory != nil {
-		return l.memory.segment()
-	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.tip()
+	tip := l.tip()
+	l.mu.Unlock()
+	if l.memory != nil {
+		return l.memory.segment(tip.ID)
+	}
+	return tip
 }
 
 func (l *Log) tip() Segment {

@@ -69,11 +69,11 @@ func (m *memory) confirm() {
 }
 
 // segment is all that is still in memory. It has no ensemble.
-func (m *memory) segment() Segment {
+func (m *memory) segment(id segment.ID) Segment {
 	r := &m.records
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := Segment{ID: segment.ID{Log: r.id}, First: r.confirmed.Position, FirstOffset: r.confirmed.Offset, End: r.confirmed}
+	s := Segment{ID: id, First: r.confirmed.Position, FirstOffset: r.confirmed.Offset, End: r.confirmed}
 	if len(r.tail.records) > 0 {
 		s.First, s.FirstOffset = r.tail.records[0].Position, r.tail.records[0].Offset
 	}
@@ -81,6 +81,6 @@ func (m *memory) segment() Segment {
 }
 
 func (m *memory) extent() Extent {
-	s := m.segment()
+	s := m.segment(segment.ID{})
 	return Extent{Start: s.FirstOffset, Confirmed: s.End, OpenOffset: s.End.Offset}
 }

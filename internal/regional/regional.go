@@ -89,7 +89,7 @@ func New(o Options) (r *Region, stop func()) {
 	relay.Listen(o.Transport, o.Nodes, followService, r.acceptFollower)
 	relay.Answer(o.Transport, endService, r.answerEnd)
 	relay.AnswerInParts(o.Transport, fetchService, r.answerFetch)
-	return r, o.Broker.Watch(topic.Observer{Grew: r.feeds.wake, Closed: r.feeds.close})
+	return r, o.Broker.Watch(topic.Observer{Grew: r.feeds.wake, Closed: r.feeds.close, Uses: func(t *topic.Topic) bool { return len(r.feeds.of(t)) > 0 }})
 }
 
 // Tidy gives back the memory of records that were already cached at the last call.

@@ -17,7 +17,7 @@ import (
 func (t *Topic) enforce(ctx context.Context, now time.Time) error {
 	p := t.Policy()
 	err := errors.Join(t.expireSubscriptions(ctx, p, now), t.expireEntries(ctx, p, now), t.evict(ctx, p), t.checkQuotas(ctx, now))
-	if p.Retention.Explicit {
+	if p.Retention.Explicit || p.CompactionThreshold > 0 {
 		t.retain(now)
 	}
 	return errors.Join(err, t.deleteIfInactive(ctx, p.Inactive, now))
@@ -107,7 +107,7 @@ func (t *Topic) deleteIfInactive(ctx context.Context, p policy.Inactive, now tim
 	}
 	t.mu.Lock()
 	traffic := t.traffic.Load()
-	if u.traffic.Swap(traffic) != traffic || u.active.Load() == 0 || t.wanted(p) {
+	if u.traffic.Swap(traffic) != traffic || u.active.Load() == 0 || t.wanted(p) || len(t.state.currentView().pages) > 0 {
 		u.active.Store(now.UnixMilli())
 		t.mu.Unlock()
 		return nil

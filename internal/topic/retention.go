@@ -98,6 +98,7 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		return f
 	}
 	needed, following := t.needed(), t.log.Extent().Bytes
+	var held bool
 	expendable := func(end log.Edge, following int64) bool {
 		if end.Offset > needed {
 			return false
@@ -106,6 +107,9 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		kept := !written.Before(k.since) && (k.bytes < 0 || following < k.bytes)
 		if kept && f.oldestKept.IsZero() {
 			f.oldestKept = written
+		} else if !kept && t.compactionHolds(end) {
+			held = true
+			return false
 		}
 		return !kept
 	}
@@ -127,6 +131,7 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		large := k.bytes >= 0 && e.OpenBytes >= max(k.bytes/4, minSealBytes)
 		f.ripe = needed > e.OpenOffset && (old || large)
 	}
+	t.compactIfDue(held)
 	t.unlock()
 	if f.freed {
 		t.broker.grew(t)
@@ -207,6 +212,9 @@ func (t *Topic) Truncate(ctx context.Context) error {
 		return fmt.Errorf("%w: a linked cluster or an open transaction waits for the last %d entries of %s", ErrNeeded, end-pinned, t.name)
 	}
 	if err := t.ackAll(ctx, end); err != nil {
+		return err
+	}
+	if err := t.dropView(ctx, end); err != nil {
 		return err
 	}
 	return t.poll(ctx, func() bool { return !t.free(keep{}, time.Now()).unfinished })

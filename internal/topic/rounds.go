@@ -47,7 +47,8 @@ type upkeep struct {
 // topics cost the rounds nothing.
 func (t *Topic) governed() bool {
 	p := t.Policy()
-	timed := p.Retention.Explicit || p.TTL > 0 || p.SubscriptionExpiry > 0 || p.Inactive.Delete
+	timed := p.Retention.Explicit || p.TTL > 0 || p.SubscriptionExpiry > 0 || p.Inactive.Delete ||
+		p.CompactionThreshold > 0
 	return (timed || p.SizeQuota.Limit > 0 || p.AgeQuota.Limit > 0) && !t.IsJournal()
 }
 
