@@ -1,8 +1,10 @@
 package node
 
 import (
+	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/assert"
@@ -10,7 +12,10 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/policy"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
 
 // Each case produces through a shadow, while the topic changes its owner.
@@ -124,4 +129,52 @@ func (r *regions) testTermination(t *testing.T, name names.Topic) {
 	_, err = r.clients[r.west].CreateProducer(pulsar.ProducerOptions{Topic: string(name)})
 	require.ErrorContains(t, err, "TopicTerminatedError")
 	consume(t, r.consumer(t, r.west, name, pulsar.Exclusive), 0, 2)
+}
+
+// The topic may move between a lookup and the PRODUCER. The Go client cannot be
+// refused then, and must not be told of a success that has no grant behind it.
+func TestAGoProducerAtTheWrongBrokerIsToldTheTruth(t *testing.T) {
+	t.Parallel()
+	owner := found(t, "east-1")
+	other := join(t, owner, "east-2", roles(netmap.Broker))
+	require.NoError(t, owner.catalog.ConfigureNamespace(t.Context(), names.DefaultNamespace, func(c *catalog.Config) error {
+		c.Policy.Deduplication = new(true)
+		return nil
+	}))
+	first, err := connect(t, owner).CreateProducer(pulsar.ProducerOptions{Topic: string(orders), Name: "app", DisableBatching: true})
+	require.NoError(t, err)
+	publish(t, first, 0, 3)
+	first.Close()
+	eventually(t, func(c *assert.CollectT) {
+		require.True(c, other.catalog.Track(orders).Get().Deduplication)
+		require.NotEqual(c, owner.broker.Owns(orders), other.broker.Owns(orders))
+	})
+	if other.broker.Owns(orders) {
+		other = owner
+	}
+
+	socket, err := net.Dial("tcp", strings.TrimPrefix(other.ServiceURL(), "pulsar://"))
+	require.NoError(t, err)
+	defer socket.Close()
+	require.NoError(t, socket.SetDeadline(time.Now().Add(patient)))
+	reader := wire.NewReader(socket)
+	ask := func(command *pb.Command) *pb.Command {
+		_, err := socket.Write(wire.AppendCommand(nil, command))
+		require.NoError(t, err)
+		var frame wire.Frame
+		for !reader.Next(&frame) || frame.Type == pb.Command_PING {
+			require.NoError(t, reader.Fill())
+		}
+		answer, err := frame.Decode()
+		require.NoError(t, err)
+		return answer
+	}
+	produce := func(id uint64, p *pb.Producer) *pb.Command {
+		p.Topic, p.ProducerId, p.RequestId = new(string(orders)), &id, &id
+		return ask(&pb.Command{Type: pb.Command_PRODUCER.Enum(), Producer: p})
+	}
+	ask(&pb.Command{Type: pb.Command_CONNECT.Enum(), Connect: &pb.Connect{ClientVersion: new("Pulsar Go 0.20.0")}})
+	require.EqualValues(t, 2, produce(1, &pb.Producer{Name: new("app")}).GetProducerSuccess().GetLastSequenceId())
+	queued := produce(2, &pb.Producer{Access: pb.Producer_WAIT_FOR_EXCLUSIVE.Enum()}).GetProducerSuccess()
+	require.False(t, queued.GetReady())
 }
