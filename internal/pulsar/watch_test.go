@@ -108,4 +108,6 @@ func testCreationOnUse(t *testing.T, r *rig, api *admin.Client, ns string) {
 	partitions, err := api.Partitions(t.Context(), names.TopicAt(ns+"/a"))
 	require.NoError(t, err)
 	require.Equal(t, 2, partitions)
+	_, err = r.client.CreateProducer(client.ProducerOptions{Topic: ns + "/b"})
+	require.ErrorContains(t, err, "may have 3 topics")
 }
