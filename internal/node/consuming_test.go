@@ -200,6 +200,14 @@ func (r *regions) testConsumerLimits(t *testing.T) {
 	awaitSent(3)
 	r.setDispatchPolicy(t, name, policy.Settings{})
 	consume(t, c, 0, 6)
+
+	r.setDispatchPolicy(t, name, policy.Settings{AutoCreateSubscriptions: &policy.AutoSubscriptionSetting{}})
+	_, err = r.clients[r.west].Subscribe(pulsar.ConsumerOptions{Topic: string(name), SubscriptionName: "new"})
+	require.ErrorContains(t, err, "SubscriptionNotFound")
+	opened, err := r.west.router.Open(t.Context(), name, false)
+	require.NoError(t, err)
+	require.ErrorIs(t, opened.CreateSubscription(t.Context(), "new", 0), subscription.ErrInvalid)
+	require.NoError(t, opened.CreateSubscription(t.Context(), "s", 0))
 }
 
 func (r *regions) testDelaysOutliveHomes(t *testing.T) {

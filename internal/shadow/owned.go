@@ -46,6 +46,9 @@ func (t owned) CreateSubscription(ctx context.Context, name string, start uint64
 	if err := names.CheckText("subscription", name); err != nil {
 		return fmt.Errorf("%w: %w", subscription.ErrInvalid, err)
 	}
+	if _, exists := t.Subscriptions().Properties(name); !exists && !t.Policy().AutoCreateSubscriptions {
+		return fmt.Errorf("%w: the topic's policy does not let clients create subscription %q", subscription.ErrInvalid, name)
+	}
 	if err := t.Subscriptions().Create(ctx, name, start); !errors.Is(err, subscription.ErrExists) {
 		return err
 	}
