@@ -138,7 +138,9 @@ func (s *Set) AckThrough(ctx context.Context, name string, end uint64) (acked ui
 // Skip durably acks the first so many unacked entries, or all if there are fewer.
 func (s *Set) Skip(ctx context.Context, name string, entries uint64) error {
 	return s.edit(ctx, name, func(sub *subscription) error {
-		sub.advance(sub.acks.NthUnacked(min(entries, sub.bounds())))
+		if freed, retained := sub.backlog(); entries > 0 {
+			sub.advance(sub.acks.NthUnacked(freed + min(entries, retained)))
+		}
 		return nil
 	})
 }
@@ -149,10 +151,11 @@ func (s *subscription) advance(end uint64) uint64 {
 	if end <= s.acks.Floor() {
 		return 0
 	}
-	before := s.acks.Floor() + s.acks.Above()
+	start, _ := s.set.host.Bounds()
+	acked := s.acks.UnackedBelow(end) - s.acks.UnackedBelow(min(start, end))
 	s.ackBelow(end)
 	s.loan.tell(recordFloor, varint.Append(nil, end))
-	return s.acks.Floor() + s.acks.Above() - before
+	return acked
 }
 
 // Unacked returns a subscription's nth unacked entry, counting from 1.
@@ -165,9 +168,11 @@ func (s *Set) Unacked(name string, n int) (offset uint64, ok bool) {
 	}
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
-	end := sub.bounds()
-	offset = sub.acks.NthUnacked(min(uint64(n-1), end))
-	return offset, offset < end
+	freed, retained := sub.backlog()
+	if uint64(n) > retained {
+		return 0, false
+	}
+	return sub.acks.NthUnacked(freed + uint64(n-1)), true
 }
 
 // Range is the offsets from Start up to, and without, End.
@@ -184,8 +189,8 @@ func (s *Set) Pending(name string, from uint64, limit int) (runs []Range, err er
 	}
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
-	end := sub.bounds()
-	for from = sub.acks.NextUnacked(from); from < end && len(runs) < limit; {
+	start, end := s.host.Bounds()
+	for from = sub.acks.NextUnacked(max(from, start)); from < end && len(runs) < limit; {
 		run := Range{from, min(sub.acks.NextAcked(from), end)}
 		runs, from = append(runs, run), sub.acks.NextUnacked(run.End)
 	}

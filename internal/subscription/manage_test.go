@@ -107,3 +107,29 @@ func TestHiddenEntriesAndTheEndOfATopic(t *testing.T) {
 		})
 	}
 }
+
+// viewed is a topic whose first entry has survived compaction.
+type viewed struct {
+	*topic
+	CompactedHost
+}
+
+func (viewed) View() View { return View{Horizon: 4} }
+
+func TestFreedEntriesAreNoBacklog(t *testing.T) {
+	scenario(t, func(t *testing.T, h *topic) {
+		h.host = viewed{topic: h}
+		h.fill(10, message{})
+		require.NoError(t, h.Create(t.Context(), "s", Earliest))
+		h.start.Store(4)
+		require.Zero(t, h.Stats()[0].Floor)
+		require.EqualValues(t, 6, h.Stats()[0].Backlog)
+		first, _ := h.Unacked("s", 1)
+		require.EqualValues(t, 4, first)
+		runs, err := h.Pending("s", 0, 9)
+		require.NoError(t, err)
+		require.Equal(t, []Range{{4, 10}}, runs)
+		require.NoError(t, h.Skip(t.Context(), "s", 2))
+		require.EqualValues(t, 6, h.Stats()[0].Floor)
+	})
+}

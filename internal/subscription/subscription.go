@@ -96,6 +96,15 @@ func (s *subscription) bounds() (end uint64) {
 	return end
 }
 
+// backlog counts the unacked entries that the topic has freed, which a cursor keeps
+// for a reader of the compacted view, and those that it still has.
+func (s *subscription) backlog() (freed, retained uint64) {
+	s.bounds()
+	start, end := s.set.host.Bounds()
+	freed = s.acks.UnackedBelow(min(start, end))
+	return freed, s.acks.UnackedBelow(end) - freed
+}
+
 // ackBelow acks every entry before an offset, wherever it is.
 func (s *subscription) ackBelow(offset uint64) {
 	if offset <= s.acks.Floor() {
@@ -332,7 +341,7 @@ func (s *subscription) setAlarm(at, now int64) {
 
 // stats describes the subscription and the given consumers of it.
 func (s *subscription) stats(consumers []*Consumer) Stats {
-	end := s.bounds()
+	_, backlog := s.backlog()
 	stats := Stats{
 		Name: s.name, Type: s.kind, Durable: s.durable,
 		Floor: s.acks.Floor(), Next: s.acks.Floor(), AckedBeyondFloor: s.acks.Above(),
@@ -341,7 +350,7 @@ func (s *subscription) stats(consumers []*Consumer) Stats {
 		Expired: s.expired, LastExpired: s.lastExpired,
 		AckHoles: s.acks.Holes(maxCountedHoles), PendingAcks: len(s.pending.stakes),
 	}
-	stats.Backlog = end - min(end, stats.Floor+stats.AckedBeyondFloor)
+	stats.Backlog = backlog
 	var ranges map[*member][]HashRange
 	if d := s.dispatcher; d != nil {
 		stats.Next, stats.Sticky, stats.AllowOutOfOrder = max(stats.Next, d.next), d.sticky, d.outOfOrder

@@ -180,6 +180,14 @@ func (s *Set) forgetBatches(from, end uint64) {
 	maps.DeleteFunc(s.newBatches, within)
 }
 
+// UnackedBelow counts the unacked entries before an offset.
+func (s *Set) UnackedBelow(offset uint64) uint64 {
+	if offset <= s.floor {
+		return 0
+	}
+	return offset - s.floor - s.above.Rank(offset-1)
+}
+
 // NthUnacked returns the unacked offset that has n others before it.
 func (s *Set) NthUnacked(n uint64) uint64 {
 	first := s.floor + n
