@@ -16,8 +16,8 @@ const prefix = "github.com/longhaul-mq/longhaul/internal/"
 // layers go from the bottom up. A package may import those of lower layers, and
 // those under its own folder's name.
 var layers = [][]string{
-	{"alarm", "entry", "fifo", "health", "names", "varint", "vfs"},
-	{"pki", "policy", "segment"},
+	{"alarm", "fifo", "health", "names", "varint", "vfs"},
+	{"entry", "pki", "policy", "segment"},
 	{"store", "meta", "transport"},
 	{"netmap"},
 	{"log"},
