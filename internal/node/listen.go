@@ -98,7 +98,6 @@ func (n *Node) servePeers(service string, answer func(context.Context, []byte) (
 }
 
 func (n *Node) servePulsar(server *pulsar.Server) {
-	n.servePeers(pulsarService, server.ServePeer)
 	for _, listener := range n.clientListeners {
 		go n.serve("Pulsar clients", func() error { return server.Serve(listener) })
 	}

@@ -215,6 +215,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 		Guard: n.guard, CallPeer: n.callPeer(pulsarService), Version: Version, Logger: n.logger,
 	})
 	n.onClose(server.Close)
+	n.servePeers(pulsarService, server.ServePeer)
 	n.onClose(n.handOver)
 	n.startUpkeep()
 
