@@ -73,12 +73,14 @@ func (t *Topic) search(ctx context.Context, low uint64, past func(place) bool) (
 	}
 }
 
-// AppendedSince returns the first offset, not below from, of an entry that the topic
-// took at or after a time, or else the topic's end.
+// AppendedSince returns the offset, not below from, before which all entries are
+// known to have been appended earlier than a time.
 func (t *Topic) AppendedSince(ctx context.Context, from uint64, since time.Time) (uint64, error) {
 	recent := func(p place) bool { return p.appended >= since.UnixMilli() }
-	if first, err := t.placeOf(ctx, from, &t.upkeep.oldest); err != nil || first.size > 0 && recent(first) {
-		return first.offset, err
+	// What lies before the topic's start, in a compacted view, is known to be old only
+	// once the first entry after it is.
+	if first, err := t.placeOf(ctx, from, &t.upkeep.oldest); err != nil || first.size == 0 || recent(first) {
+		return from, err
 	}
 	return t.search(ctx, from, recent)
 }
