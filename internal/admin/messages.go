@@ -109,8 +109,14 @@ func peek(r *http.Request, logs logSet, t *topic.Topic) (any, error) {
 	} else if position < 1 {
 		return nil, refuse(errPrecondition, "positions count from 1")
 	}
-	if _, ok := t.Subscriptions().Properties(logs.scope.Stored(sub)); !ok {
-		return nil, fmt.Errorf("%w: %q", subscription.ErrNotFound, sub)
+	if _, exists := t.Subscriptions().Properties(logs.scope.Stored(sub)); !exists {
+		if !t.Policy().AutoCreateSubscriptions {
+			return nil, fmt.Errorf("%w: %q", subscription.ErrNotFound, sub)
+		}
+		// In Pulsar a peek creates its subscription, as a consumer would.
+		if err := t.Subscriptions().Create(r.Context(), logs.scope.Stored(sub), subscription.Earliest); err != nil && !errors.Is(err, subscription.ErrExists) {
+			return nil, err
+		}
 	}
 	offset, ok := t.Subscriptions().Unacked(logs.scope.Stored(sub), int(position))
 	if !ok {

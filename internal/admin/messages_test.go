@@ -72,9 +72,11 @@ func TestMessagesAndCursors(t *testing.T) {
 	require.Equal(t, "true", header.Get("X-Pulsar-partition-key-b64-encoded"))
 	require.Len(t, must(subs.GetMessagesByID(name, ledger, 4)), 3)
 	require.JSONEq(t, at(4, `, "partitionIndex": -1, "batchIndex": 2`), answer("GET", "t/lastMessageId", ""))
-	for _, path := range []string{"t/subscription/s/position/6", "t/subscription/none/position/1", fmt.Sprintf("t/ledger/%d/entry/5", ledger)} {
+	for _, path := range []string{"t/subscription/s/position/6", fmt.Sprintf("t/ledger/%d/entry/5", ledger)} {
 		ask("GET", path, "", http.StatusNotFound)
 	}
+
+	require.Equal(t, "0", answer("GET", "t/subscription/new/position/1", ""))
 
 	consumer := must(c.Subscribe(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, AckWithResponse: true}))
 	require.NoError(t, consumer.AckID(ids[2]))
@@ -84,7 +86,7 @@ func TestMessagesAndCursors(t *testing.T) {
 	require.Equal(t, fmt.Sprintf("[(%d:1..%[1]d:2]]", ledger), cursor.IndividuallyDeletedMessages)
 	require.Len(t, must(topics.GetInternalInfo(name)).Cursors["s"].IndividualDeletedMessages, 1)
 	require.Contains(t, answer("POST", "t/subscription/s/analyzeBacklog", ""), `"entries":4,"messages":6`)
-	require.Contains(t, answer("GET", "t/backlog", ""), `"messageBacklog":4`)
+	require.Contains(t, answer("GET", "t/backlog", ""), `"messageBacklog":9`)
 
 	var stats client.TopicStats
 	require.NoError(t, json.Unmarshal([]byte(answer("GET", "t/stats?getEarliestTimeInBacklog=true&subscriptionBacklogSize=false", "")), &stats))

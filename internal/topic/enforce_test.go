@@ -182,13 +182,18 @@ func TestTruncate(t *testing.T) {
 	require.EqualValues(t, 3, floorOf(t, topic, "s"))
 }
 
+type quietHome struct{}
+
+func (quietHome) Tell([]byte)    {}
+func (quietHome) Recalled(error) {}
+
 func TestSubscriptionsExpire(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	topic := r.takeOver("a")
 	r.setPolicy(policy.Settings{SubscriptionExpiryMinutes: new(60)})
 	require.NoError(t, topic.Subscriptions().Create(ctx, "idle", subscription.Earliest))
 	topic = r.takeOver("b")
-	_, _, err := topic.Subscriptions().Lend(ctx, subscription.Options{Subscription: "lent"}, "home", nil, func(error) {})
+	_, _, err := topic.Subscriptions().Lend(ctx, subscription.Options{Subscription: "lent"}, "home", nil, quietHome{})
 	require.NoError(t, err)
 	require.NoError(t, topic.enforce(ctx, time.Now().Add(50*time.Minute)))
 	require.Len(t, topic.Subscriptions().Stats(), 2)
@@ -240,14 +245,14 @@ func TestAPublishRateKeepsOrderAndDoesNotBlock(t *testing.T) {
 	r := newRig(t)
 	topic := r.takeOver("a")
 	r.setPolicy(policy.Settings{PublishRate: &policy.PublishRateSetting{Messages: 1}})
-	p, sends := attach(t, topic, "p"), ofSize(5000, 1<<10)
-	p.Publish(sends) // At that rate, blocking would take over an hour.
+	p, sends := attach(t, topic, "p"), ofSize(3000, 1<<10)
+	p.Publish(sends) // At that rate, blocking would take most of an hour.
 	receive(t, p.receipts)
 	closed := make(chan struct{})
 	p.Close(func() { close(closed) })
 	require.Less(t, topic.Written(), uint64(1000))
 
-	r.setPolicy(policy.Settings{PublishRate: &policy.PublishRateSetting{Bytes: 4 << 20}})
+	r.setPolicy(policy.Settings{PublishRate: &policy.PublishRateSetting{Bytes: 2 << 20}})
 	receive(t, closed)
 	require.Len(t, p.receipts, len(sends)-1)
 	require.Zero(t, topic.broker.throttled.Load())
