@@ -20,7 +20,7 @@ func newTopicCommand() *cobra.Command {
 		newTopicListCommand(), newTopicCreateCommand(), newTopicDescribeCommand(), newTopicStatsCommand(), newTopicPeekCommand(),
 		newTopicSetCommand(), newGrantCommand(policy.OnTopic), newRevokeCommand(policy.OnTopic), newTopicGrowCommand(),
 		newTopicWhereCommand(), newTopicMoveCommand(), newTopicUnloadCommand(),
-		newTopicTerminateCommand(), newTopicTrimCommand(), newTopicTruncateCommand(), newTopicDeleteCommand())
+		newTopicCompactCommand(), newTopicTerminateCommand(), newTopicTrimCommand(), newTopicTruncateCommand(), newTopicDeleteCommand())
 }
 
 // onTopic adapts the body of a command whose first argument is a topic. It

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -78,4 +79,33 @@ func newTopicTrimCommand() *cobra.Command {
 		Short:   "Free now what a topic's retention no longer keeps",
 		Example: "  longhaul topic trim greetings",
 	}, "trimmed", (*client.Client).Trim)
+}
+
+// compactionPoll is how often topic compact asks whether it has ended.
+const compactionPoll = 200 * time.Millisecond
+
+func newTopicCompactCommand() *cobra.Command {
+	return topicChange(&cobra.Command{
+		Use:     "compact TOPIC",
+		Short:   "Give readers of the compacted topic only the latest message of each key",
+		Long:    "Give readers of the compacted topic only the latest message of each key.\nIt waits for the end. After a signal the compaction goes on.",
+		Example: "  longhaul topic compact settings",
+	}, "compacted", func(api *client.Client, ctx context.Context, topic names.Topic) error {
+		if err := api.Compact(ctx, topic); err != nil {
+			return err
+		}
+		for {
+			switch last, err := api.Compaction(ctx, topic); {
+			case err != nil || last.Status == client.CompactionSuccess:
+				return err
+			case last.Status == client.CompactionError:
+				return fmt.Errorf("compacting %s: %s", topic, last.LastError)
+			case last.Status != client.CompactionRunning:
+				return fmt.Errorf("%s moved to another broker before it was compacted; try again", topic)
+			}
+			if err := sleep(ctx, compactionPoll); err != nil {
+				return err
+			}
+		}
+	})
 }

@@ -47,6 +47,7 @@ func TestInspectAndMaintainATopic(t *testing.T) {
 	mustRefuse(t, exitUsage, "--to", "subscription", "reset", topic, sub, at)
 	mustRefuse(t, exitUsage, "--older-than", "subscription", "expire", topic, sub, at)
 
+	mustRun(t, "topic", "compact", topic, at)
 	mustRun(t, "topic", "set", topic, "--retention", "30d", at)
 	require.Regexp(t, `Policy retention +30d`, mustRun(t, "topic", "describe", first, at))
 	require.JSONEq(t, `{"truncated":"persistent://public/default/t"}`, mustRun(t, "topic", "truncate", topic, "--json", at))
