@@ -57,8 +57,8 @@ func (l list) typed() []stub {
 	return slices.DeleteFunc(slices.Clone(l.Versions), func(s stub) bool { return s.Type == None })
 }
 
-func (l list) bytes() (size int) {
-	for _, s := range l.Versions {
+func (h head) bytes() (size int) {
+	for _, s := range h.Versions {
 		size += s.Size
 	}
 	return size

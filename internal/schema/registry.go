@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -30,6 +31,7 @@ type Registry struct {
 	heads   *meta.CachedTable[head]
 	bodies  *meta.Table[Schema]
 	cache   bodyCache
+	usage   *usage
 }
 
 // Open loads the registry, and has the catalog remove schemas with their topics.
@@ -38,7 +40,7 @@ func Open(ctx context.Context, store *meta.Store, c *catalog.Catalog) (*Registry
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{store: store, catalog: c, heads: heads, bodies: meta.NewTable[Schema](store, "schema-bodies")}
+	r := &Registry{store: store, catalog: c, heads: heads, bodies: meta.NewTable[Schema](store, "schema-bodies"), usage: watchUsage(heads)}
 	c.Attach(r.removal)
 	return r, nil
 }
@@ -107,7 +109,8 @@ func (r *Registry) Test(ctx context.Context, name names.Topic, s Schema) error {
 }
 
 func (r *Registry) check(ctx context.Context, l list, next *parsed, s strategy) error {
-	versions, err := r.load(ctx, l, s.scope(l.typed()))
+	others := slices.DeleteFunc(s.scope(l.typed()), func(v stub) bool { return bytes.Equal(v.Fingerprint, next.fingerprint) })
+	versions, err := r.load(ctx, l, others)
 	for _, v := range slices.Backward(versions) {
 		old, err := parse(v.Schema)
 		if err == nil {
@@ -166,6 +169,8 @@ func (r *Registry) append(ctx context.Context, l list, p *parsed, from source) e
 		return fmt.Errorf("%w: %s may have %d versions, of %d MiB in all", ErrFull, l.topic, MaxVersions, MaxTopicBytes>>20)
 	} else if err := r.store.Sync(ctx); err != nil { // The policies may just have changed.
 		return err
+	} else if err := r.usage.admit(l.topic.Namespace().Tenant(), size); err != nil {
+		return err
 	}
 	policy := r.catalog.Track(l.topic).Get()
 	if from == fromClient && !policy.SchemaAutoUpdate {
@@ -204,6 +209,8 @@ func (r *Registry) Delete(ctx context.Context, name names.Topic, force bool) (nu
 		ops := []meta.Op{r.heads.Put(l.key, head{Next: l.Next + 1}), r.bodies.RemovePrefix(l.key)}
 		if number = l.Next; force {
 			number, ops = -1, r.removal(l.key)
+		} else if err := r.usage.admit(l.topic.Namespace().Tenant(), keyOverhead); err != nil && l.revision == 0 {
+			return err
 		}
 		_, err = r.store.Commit(ctx, []meta.Guard{pin, r.heads.At(l.key, l.revision)}, ops...)
 		return err

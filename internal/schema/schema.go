@@ -24,6 +24,7 @@ package schema
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,12 +32,13 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/schema/avro"
 )
 
-// The limits of one schema, and of one topic's versions.
+// The limits of one schema, of one topic's versions, and of one tenant's.
 const (
 	MaxBytes         = 512 << 10
-	MaxPropertyBytes = 32 << 10
+	MaxPropertyBytes = 256 << 10
 	MaxVersions      = 1000
 	MaxTopicBytes    = 16 << 20
+	MaxTenantBytes   = 256 << 20
 )
 
 // The errors of this package wrap one of these.
@@ -102,11 +104,10 @@ type parsed struct {
 	halves      []*parsed // of a KeyValue
 }
 
-func (s Schema) propertyBytes() (size int) {
-	for key, value := range s.Properties {
-		size += len(key) + len(value) + 1
-	}
-	return size
+// propertyBytes is the size of the properties as they are stored.
+func (s Schema) propertyBytes() int {
+	stored, _ := json.Marshal(s.Properties) // Strings always encode.
+	return len(stored)
 }
 
 func parse(s Schema) (*parsed, error) {

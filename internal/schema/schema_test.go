@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/meta/metatest"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
@@ -118,6 +119,20 @@ func TestRegistry(t *testing.T) {
 		return r
 	}
 	r := brokers{open(), open()}
+	t.Run("without etcd", func(t *testing.T) {
+		name := r.topic(t, plain)
+		mustAdd(t, r.a, name, record("a"), 0)
+		alone := open()
+		require.NoError(t, alone.store.Close())
+		stamp, err := alone.AdmitProducer(t.Context(), name, new(record("a")))
+		require.NoError(t, err)
+		require.Equal(t, Stamp(0), stamp)
+		require.NoError(t, alone.AdmitConsumer(t.Context(), name, new(record("a")), nil))
+		_, err = alone.AdmitProducer(t.Context(), name+"-plain", nil)
+		require.NoError(t, err)
+		_, err = alone.AdmitProducer(t.Context(), name, new(record("a", "b?")))
+		require.ErrorIs(t, err, meta.ErrUnavailable)
+	})
 	for name, test := range map[string]func(*testing.T){
 		"strategies": r.testStrategies, "types": r.testTypes, "concurrent": r.testConcurrent, "deletion": r.testDeletion,
 		"clients": r.testClients, "shadow": r.testShadowTopic, "full": r.testFull,
@@ -297,4 +312,15 @@ func (r brokers) testFull(t *testing.T) {
 		_, err = r.b.Import(t.Context(), name, record("a"))
 		require.ErrorIs(t, err, ErrFull, "case %d", i)
 	}
+
+	require.NoError(t, r.a.catalog.CreateTenant(t.Context(), "greedy", catalog.Tenant{}))
+	require.NoError(t, r.a.catalog.CreateNamespace(t.Context(), "greedy/ns", catalog.Policies{}))
+	large, other := names.TopicAt("greedy/ns/large"), names.TopicAt("greedy/ns/other")
+	_, err := r.a.store.Commit(t.Context(), nil, r.a.heads.Put(large.Path()+"/", head{Versions: []stub{{Size: MaxTenantBytes}}}))
+	require.NoError(t, err)
+	_, err = r.b.Add(t.Context(), other, record("a"))
+	require.ErrorContains(t, err, "those of tenant greedy")
+	_, err = r.b.Delete(t.Context(), large, false)
+	require.NoError(t, err)
+	mustAdd(t, r.b, other, record("a"), 0)
 }
