@@ -161,7 +161,7 @@ func (c *consumer) begin(f *feed, t shadow.Topic) (uint64, error) {
 
 func (c *consumer) attach(ctx context.Context, f *feed, first bool, start func(shadow.Topic) (uint64, error)) (t *tap, err error) {
 	o := c.options
-	o.Partition, o.MustExist = int(f.partition), o.Durable && !first
+	o.Partition, o.MustExist = int(f.partition), o.Durable && !first && f.name.Persistent()
 	err = c.gateway.reach(ctx, f.name, first, func(found shadow.Topic) (err error) {
 		t = &tap{consumer: c, feed: f, topic: found}
 		if _, err = found.CatchUp(ctx); err != nil {
@@ -199,7 +199,10 @@ func (c *consumer) detached(f *feed, reason error) {
 	if isRefusal(reason) || c.socket.ctx.Err() != nil {
 		c.socket.end(reason)
 		return
-	} else if errors.Is(reason, subscription.ErrSeek) {
+	} else if !f.name.Persistent() { // Its messages are gone, and its offsets may be used again.
+		start = subscription.Latest
+	}
+	if errors.Is(reason, subscription.ErrSeek) || !f.name.Persistent() {
 		for s := range f.known {
 			c.forget(f, s)
 		}

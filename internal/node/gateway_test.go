@@ -118,7 +118,7 @@ func TestSchemasAndTheGateway(t *testing.T) {
 	for label, test := range map[string]func(*testing.T, names.Topic){
 		"schemas": r.testSchemas, "frames": r.testWebFrames, "moves": r.testWebMoves, "packing": r.testWebPacking, "redelivery": r.testWebRedelivery,
 		"windows": r.testWebWindows, "partitions": r.testWebPartitions, "encryption": r.testWebEncryption, "rest": r.testRESTProduce,
-		"deduplication": r.testWebDeduplication,
+		"deduplication": r.testWebDeduplication, "non-persistent": r.testWebNonPersistent,
 	} {
 		t.Run(label, func(t *testing.T) {
 			t.Parallel()
@@ -170,8 +170,9 @@ func (r *regions) testWebFrames(t *testing.T, name names.Topic) {
 	require.NoError(t, err)
 	_, err = owned.Terminate(t.Context())
 	require.NoError(t, err)
-	require.True(t, c.atEnd())
-	require.True(t, latest.atEnd())
+	for !c.atEnd() || !latest.atEnd() { // Their shadow hears of it a moment later.
+		time.Sleep(10 * time.Millisecond)
+	}
 	p.say(fields{"payload": ""})
 	require.Contains(t, p.hear().ErrorMsg, "terminated")
 	c.say(fields{"type": "unsubscribe"})
@@ -349,6 +350,28 @@ func (r *regions) testWebEncryption(t *testing.T, name names.Topic) {
 	}, openWebSocket(t, r.east, "reader", name, "?messageId=earliest&cryptoFailureAction=CONSUME").expect("sealed").EncryptionContext)
 	openWebSocket(t, r.east, "reader", name, "?messageId=earliest&cryptoFailureAction=DISCARD").expect("plain")
 	openWebSocket(t, r.east, "reader", name, "?messageId=earliest").expectClose(websocket.CloseInternalServerErr, "cryptoFailureAction")
+}
+
+func (r *regions) testWebNonPersistent(t *testing.T, name names.Topic) {
+	name = "non-" + name
+	_, err := r.east.broker.Open(t.Context(), name, true)
+	require.NoError(t, err)
+	c, p := openWebSocket(t, r.west, "consumer", name, "/s"), openWebSocket(t, r.central, "producer", name, "")
+	for i := range 3 {
+		p.publish(fields{"payload": number(i)})
+		c.expect(i)
+	}
+	r.move(t, name, r.east, r.central)
+	eventually(t, func(c *assert.CollectT) {
+		owned, err := r.central.broker.Open(t.Context(), name, false)
+		require.NoError(c, err)
+		stats, _ := owned.Subscriptions().StatsOf("s")
+		require.Len(c, stats.Consumers, 1)
+		require.Positive(c, stats.Consumers[0].Permits)
+	})
+	p.publish(fields{"payload": number(3)})
+	c.ack(c.expect(3))
+	require.False(t, c.atEnd())
 }
 
 func restProduce(t *testing.T, at *Node, name names.Topic, body fields, status int) string {
