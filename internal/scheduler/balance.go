@@ -70,7 +70,7 @@ func (s *Scheduler) Balance(ctx context.Context, broker *topic.Broker) {
 			m.traffic += smoothing * (float64(total-m.total)/now.Sub(lastRound).Seconds() - m.traffic)
 			m.total = total
 			if region, ok := m.producers.Observe(now, v.Self.Region, t.TakeSources()); ok {
-				if to, err := chooseShadow(v, t.Name(), region); err == nil && to.Region == region && slices.Contains(eligible, to) {
+				if to, err := chooseShadow(v, t.Name(), region); err == nil && to.Region == region && takesTopics(to) && slices.Contains(eligible, to) {
 					follows = append(follows, move{t.Name(), to})
 				}
 			}
@@ -86,7 +86,7 @@ func (s *Scheduler) Balance(ctx context.Context, broker *topic.Broker) {
 		case !s.catalog.Logs().Available():
 		case v.Self.Draining, takesTopics(v.Self) && !slices.Contains(eligible, v.Self):
 			for _, d := range demands {
-				if to, err := chooseBroker(v, d.topic, preferred); err == nil {
+				if to, err := chooseBroker(v, d.topic, preferred); err == nil && takesTopics(to) {
 					moves = append(moves, move{d.topic, to})
 				}
 			}

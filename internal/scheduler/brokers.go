@@ -33,12 +33,19 @@ func takesTopics(n *netmap.Node) bool {
 }
 
 // owners are the brokers that may be given topics: those of the preferred regions,
-// or all if none of those can take any.
+// or all once those are down or leaving. One that is only slow to answer still
+// counts, or every pause would scatter topics that must then be moved back.
 func owners(v *netmap.View, preferred []string) []*netmap.Node {
-	if brokers := v.Where(func(n *netmap.Node) bool { return takesTopics(n) && slices.Contains(preferred, n.Region) }); len(brokers) > 0 {
-		return brokers
+	standing := v.Where(func(n *netmap.Node) bool {
+		return slices.Contains(preferred, n.Region) && n.Has(netmap.Broker) && n.Presence != netmap.Absent && !n.Draining && !n.Leaving
+	})
+	if len(standing) == 0 {
+		return v.Where(takesTopics)
 	}
-	return v.Where(takesTopics)
+	if !slices.ContainsFunc(standing, takesTopics) {
+		return standing
+	}
+	return slices.DeleteFunc(standing, func(n *netmap.Node) bool { return !takesTopics(n) })
 }
 
 // chooseBroker picks among the owners the broker for a topic that has none: the

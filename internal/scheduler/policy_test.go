@@ -246,6 +246,8 @@ func TestNewTopicsGoToTheLeastLoadedBrokerNearby(t *testing.T) {
 	require.Equal(t, map[string]int{"w1": 1000}, count(cluster("e1 f1 w1"), "w"))
 	require.Equal(t, map[string]int{"f1": 1000}, count(cluster("e1 f1 w1"), "w", "f"))
 	require.Equal(t, map[string]int{"e1": 1000}, count(cluster("e1 f1 w1:down"), "w"), "an outage outranks the preference")
+	require.Equal(t, map[string]int{"w1": 1000}, count(cluster("e1 w1:hidden"), "w"), "a pause does not")
+	require.Equal(t, map[string]int{"w2": 1000}, count(cluster("e1 w1:hidden w2"), "w"))
 }
 
 // settle lets brokers shed in turn until none wants to, and counts the moves.

@@ -18,13 +18,10 @@ import (
 
 var (
 	binaryFlag  = flag.String("binary", "", "the longhaul `executable` to test (default: build one)")
-	serversFlag = flag.Int("servers", 0, "how many deployments run at once (default: 12 standalone, or 6 stretched)")
+	serversFlag = flag.Int("servers", 0, "how many deployments run at once (default: 12 standalone, or 8 stretched)")
 	limitFlag   = flag.Duration("limit", 3*time.Minute, "how long one of the client's tests may take")
 	logsFlag    = flag.String("logs", "", "`directory` that gets the whole output of each failed test")
 )
-
-// exceptions are the tests that may fail, as MODE/CLASS/NAME, each with its reason.
-var exceptions = map[string]string{}
 
 func TestMain(m *testing.M) {
 	if os.Getenv(sandboxVariable) == "" {
@@ -40,7 +37,7 @@ func TestStandalone(t *testing.T) { runSuite(t, standalone, 12, slices.Collect(m
 
 // TestStretched runs the core class in the west of the stretched demo, while the
 // east owns every topic.
-func TestStretched(t *testing.T) { runSuite(t, stretched, 6, []string{"core"}) }
+func TestStretched(t *testing.T) { runSuite(t, stretched, 8, []string{"core"}) }
 
 func runSuite(t *testing.T, m mode, servers int, classes []string) {
 	template := job{Mode: m, Suite: prepareSuite(t), Binary: longhaulBinary(t), Limit: *limitFlag}
@@ -54,23 +51,39 @@ func runSuite(t *testing.T, m mode, servers int, classes []string) {
 		idle <- s
 	}
 	score := scoreboard{ran: map[string]int{}, passed: map[string]int{}}
-	var running sync.WaitGroup
-	for _, test := range selectTests(t, template.Suite.Source) {
-		if !slices.Contains(classes, test.Class) {
-			continue
-		}
-		s, j := <-idle, template
-		j.Test = test
-		running.Go(func() {
-			t.Run(test.Class+"/"+test.Name, func(t *testing.T) {
-				result := s.run(j)
-				score.add(test.Class, result)
-				judge(t, j, result)
-			})
-			idle <- s
+	runOne := func(s *sandbox, test upstreamTest, tries int) {
+		t.Run(test.Class+"/"+test.Name, func(t *testing.T) {
+			j := template
+			j.Test = test
+			result := s.run(j)
+			for ; result.Failure != "" && tries > 1; tries-- {
+				t.Log("trying again after:", abridge(result.Output))
+				result = s.run(j)
+			}
+			score.add(test.Class, result)
+			judge(t, j, result)
 		})
+		idle <- s
+	}
+	var running sync.WaitGroup
+	var last []upstreamTest
+	for _, test := range selectTests(t, template.Suite.Source) {
+		switch {
+		case !slices.Contains(classes, test.Class):
+		case stopwatch[test.Name] != "":
+			last = append(last, test)
+		default:
+			s := <-idle
+			running.Go(func() { runOne(s, test, 1) })
+		}
 	}
 	running.Wait()
+	for len(idle) > 1 {
+		(<-idle).close()
+	}
+	for _, test := range last {
+		runOne(<-idle, test, stopwatchTries)
+	}
 	for _, class := range slices.Sorted(maps.Keys(score.ran)) {
 		t.Logf("%s: %d of %d passed", class, score.passed[class], score.ran[class])
 	}

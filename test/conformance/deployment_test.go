@@ -17,8 +17,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/demo"
+	"github.com/longhaul-mq/longhaul/internal/wan"
 )
 
 // mode is a kind of deployment.
@@ -57,6 +59,8 @@ type deployment struct {
 	// alive fails if a node has ended.
 	alive func() error
 	stops []func()
+	// network is nil for a standalone node.
+	network *wan.Network
 	// asNew is the settings that it had before any test.
 	asNew string
 }
@@ -120,10 +124,11 @@ func (d *deployment) startStandalone(j job) error {
 	return unready
 }
 
-// startStretched runs the stretched demo. Its western broker takes clients on
-// Pulsar's port, and Pulsar's HTTP port leads to that broker too.
+// startStretched runs the stretched demo, under the cluster name that the tests
+// expect. Its western broker takes clients on Pulsar's port, and Pulsar's HTTP port
+// leads to that broker too.
 func (d *deployment) startStretched(j job) error {
-	cluster, err := demo.Start(context.Background(), demo.Options{Binary: j.Binary, DataDir: d.dir, Mode: demo.Stretched{Nodes: []demo.NodeSpec{
+	cluster, err := demo.Start(context.Background(), demo.Options{Binary: j.Binary, DataDir: d.dir, NodeFlags: []string{"--cluster=standalone"}, Mode: demo.Stretched{Nodes: []demo.NodeSpec{
 		{Region: ownerRegion},
 		{Region: "central"},
 		{Region: clientRegion, Flags: []string{"--listen=127.0.0.1:6650", "--advertise=localhost"}},
@@ -137,6 +142,7 @@ func (d *deployment) startStretched(j job) error {
 		}
 		cluster.Close()
 	})
+	d.network = cluster.Network()
 	d.alive = func() error {
 		for _, node := range cluster.Nodes() {
 			if node.State() != demo.Running {
@@ -157,6 +163,22 @@ func (d *deployment) startStretched(j job) error {
 	go func() { _ = front.Serve(listener) }() // It ends with Close.
 	d.stops = append(d.stops, func() { _ = front.Close() })
 	return nil
+}
+
+// distances are the demo's round trips.
+var distances = map[[2]string]time.Duration{
+	{"east", "central"}: 30 * time.Millisecond, {"central", "west"}: 40 * time.Millisecond, {"east", "west"}: 60 * time.Millisecond,
+}
+
+// spaceFor sets the distances between regions for a test.
+func (d *deployment) spaceFor(test string) (err error) {
+	for regions, roundTrip := range distances {
+		if nearby[test] != "" {
+			roundTrip = shortRoundTrip
+		}
+		err = errors.Join(err, d.network.SetRoundTrip(regions[0], regions[1], roundTrip))
+	}
+	return err
 }
 
 func (d *deployment) stop() {

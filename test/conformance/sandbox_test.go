@@ -146,6 +146,9 @@ func (r *runner) run(j job) (result outcome) {
 		err = r.deployment.start(j)
 	}
 	d := r.deployment
+	if err == nil && j.Mode == stretched {
+		err = d.spaceFor(j.Test.Name)
+	}
 	if err == nil {
 		stopWatching := func() (int, error) { return 0, nil }
 		if j.Mode == stretched {
