@@ -13,6 +13,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
@@ -117,4 +118,33 @@ func TestMessagesAndCursors(t *testing.T) {
 	ask("GET", "split/subscription/s/position/1", "", http.StatusMethodNotAllowed)
 	ask("GET", "split/stats", "", http.StatusNotFound)
 	require.EqualValues(t, 4, must(topics.Terminate(name)).EntryID)
+}
+
+func TestReplicationStats(t *testing.T) {
+	t.Parallel()
+	east, eastAPI := startCluster(t, "east")
+	west, westAPI := startCluster(t, "west")
+	const ns = "public/default"
+	must(client.New(west.AdminURL()).Accept(t.Context(), must(client.New(east.AdminURL()).Invite(t.Context(), []string{ns}))))
+	require.NoError(t, eastAPI.Namespaces().SetNamespaceReplicationClusters(ns, []string{"east", "west"}))
+	c := must(pulsar.NewClient(pulsar.ClientOptions{URL: east.ServiceURL(), Logger: pulsarlog.DefaultNopLogger()}))
+	defer c.Close()
+	p := must(c.CreateProducer(pulsar.ProducerOptions{Topic: "t"}))
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		must(p.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte("x")}))
+		out := must(eastAPI.Topics().GetStats(topicNamed("t"))).Replication["west"]
+		require.True(c, out.Connected)
+		require.Positive(c, out.MsgRateOut)
+		in, err := westAPI.Topics().GetStats(topicNamed("t"))
+		require.NoError(c, err)
+		require.Positive(c, in.Replication["east"].MsgThroughputIn)
+	}, time.Minute, 20*time.Millisecond)
+
+	require.NoError(t, west.Close())
+	must(p.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte("x")}))
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		out := must(eastAPI.Topics().GetStats(topicNamed("t"))).Replication["west"]
+		require.False(c, out.Connected)
+		require.Positive(c, out.ReplicationBacklog)
+	}, time.Minute, 20*time.Millisecond)
 }

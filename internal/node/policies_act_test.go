@@ -24,11 +24,11 @@ type governing struct{ *regions }
 
 func TestPoliciesActThroughAShadow(t *testing.T) {
 	t.Parallel()
-	r := governing{threeRegions(t, catalog.Durability{})}
+	r := governing{threeRegions(t, catalog.Durability{Local: true})}
 	// They spend their time waiting for rounds, so all run at once.
 	var all sync.WaitGroup
 	for name, run := range map[string]func(*testing.T, names.Topic){
-		"ttl": r.testTTL, "eviction": r.testEviction, "hold": r.testQuotaHolds, "rate": r.testPublishRate,
+		"ttl": r.testTTL, "eviction": r.testEviction, "hold": r.testQuotaHolds, "rate": r.testPublishRate, "outrun": r.testOutrunRate,
 		"retention": r.testRetention, "inactive": r.testInactive, "cursors": r.testCursors, "partitions": r.testSpreadPartitions,
 	} {
 		all.Go(func() { t.Run(name, func(t *testing.T) { run(t, r.ownedInTheEast(t)) }) })
@@ -105,6 +105,25 @@ func (r governing) testPublishRate(t *testing.T, name names.Topic) {
 	consume(t, c, 2, 300)
 }
 
+// testOutrunRate sends more than may wait at the owner, so the client must send it again.
+func (r governing) testOutrunRate(t *testing.T, name names.Topic) {
+	r.govern(t, name, policy.Settings{PublishRate: &policy.PublishRateSetting{Messages: 1}})
+	const count = 110
+	c := r.consumer(t, r.west, name, pulsar.Exclusive)
+	p, err := connect(t, r.west).CreateProducer(pulsar.ProducerOptions{Topic: string(name), DisableBatching: true, SendTimeout: patient})
+	require.NoError(t, err)
+	for i := range count {
+		p.SendAsync(t.Context(), &pulsar.ProducerMessage{Key: fmt.Sprint(i), Payload: make([]byte, 100<<10)}, nil)
+	}
+	for i := range count {
+		if require.Equal(t, fmt.Sprint(i), next(t, c).Key()); i == 2 {
+			rest(t, r.west, http.MethodDelete, pathOf(name)+"/publishRate", "", http.StatusNoContent)
+		}
+	}
+	require.NoError(t, p.FlushWithCtx(t.Context()))
+	r.await(t, name, func(c *assert.CollectT, stats client.TopicStats) { require.EqualValues(c, count, stats.MessagesIn) })
+}
+
 func (r governing) testRetention(t *testing.T, name names.Topic) {
 	c := r.consumer(t, r.west, name, pulsar.Exclusive)
 	publish(t, r.producer(t, r.west, name), 0, 5)
@@ -124,7 +143,7 @@ func (r governing) testRetention(t *testing.T, name names.Topic) {
 }
 
 func (r governing) testInactive(t *testing.T, name names.Topic) {
-	inactive := policy.Settings{Inactive: &policy.InactiveSetting{Delete: true, Seconds: 1}}
+	inactive := policy.Settings{Inactive: &policy.InactiveSetting{Delete: true}}
 	reader, err := r.clients[r.west].CreateReader(pulsar.ReaderOptions{Topic: string(name), StartMessageID: pulsar.EarliestMessageID()})
 	require.NoError(t, err)
 	defer reader.Close()
@@ -135,7 +154,7 @@ func (r governing) testInactive(t *testing.T, name names.Topic) {
 	unused := name + "-unused"
 	_, err = r.east.broker.Open(t.Context(), unused, true)
 	require.NoError(t, err)
-	inactive.Inactive.Seconds = 2
+	inactive.Inactive.Seconds = 1
 	r.govern(t, unused, inactive)
 	eventually(t, func(c *assert.CollectT) {
 		_, exists := r.east.catalog.Cached(unused)
