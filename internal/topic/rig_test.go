@@ -58,7 +58,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) broker(node string, configure ...func(*Options)) *Broker {
 	r.setLiving(node, true)
 	options := Options{
-		Node: node, Catalog: r.catalog, Cluster: view{r, node}, Stores: r, Memory: 64 << 20,
+		Node: node, Catalog: r.catalog, Cluster: clusterView{r, node}, Stores: r, Memory: 64 << 20,
 		Logger: slog.New(slog.NewTextHandler(r.t.Output(), nil)),
 	}
 	for _, change := range configure {
@@ -124,13 +124,13 @@ func (r *rig) Read(_ segment.StoreID, request segment.Read, done func([]segment.
 
 func (r *rig) Distance(segment.StoreID) time.Duration { return 0 }
 
-// view is the cluster as one broker sees it.
-type view struct {
+// clusterView is the cluster as one broker sees it.
+type clusterView struct {
 	*rig
 	self string
 }
 
-func (v view) Broker(node string) (Location, Presence) {
+func (v clusterView) Broker(node string) (Location, Presence) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.living[node] {
@@ -139,19 +139,19 @@ func (v view) Broker(node string) (Location, Presence) {
 	return Location{Node: node}, Absent
 }
 
-func (v view) Choose(names.Topic) (Location, error) { return Location{Node: v.self}, nil }
-func (v view) Accepting() bool                      { return true }
-func (v view) MayOwn() bool                         { return true }
-func (v view) Placement(names.Topic) Placement      { return v }
-func (v view) AnyFull() bool                        { return v.full.Load() }
-func (v view) Full() bool                           { return v.full.Load() }
-func (v view) Isolated() bool                       { return false }
-func (v view) Reachable(segment.StoreID) bool       { return true }
-func (v view) Suits(*log.Segment) bool              { return true }
+func (v clusterView) Choose(names.Topic) (Location, error) { return Location{Node: v.self}, nil }
+func (v clusterView) Accepting() bool                      { return true }
+func (v clusterView) MayOwn() bool                         { return true }
+func (v clusterView) Placement(names.Topic) Placement      { return v }
+func (v clusterView) AnyFull() bool                        { return v.full.Load() }
+func (v clusterView) Full() bool                           { return v.full.Load() }
+func (v clusterView) Isolated() bool                       { return false }
+func (v clusterView) Reachable(segment.StoreID) bool       { return true }
+func (v clusterView) Suits(*log.Segment) bool              { return true }
 
-func (v view) Required() log.Rule { return log.Rule{Regions: int(v.regions.Load())} }
+func (v clusterView) Required() log.Rule { return log.Rule{Regions: int(v.regions.Load())} }
 
-func (v view) Place(avoid []segment.StoreID) (log.Rule, []log.Member, error) {
+func (v clusterView) Place(avoid []segment.StoreID) (log.Rule, []log.Member, error) {
 	if len(avoid) > 0 || v.regions.Load() > 1 {
 		return log.Rule{}, nil, segment.ErrFailed
 	}
