@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// cpuTick is the resolution of a process's CPU time, in seconds.
-	cpuTick = 0.01
+	// leastCPU keeps a rate per CPU-second finite.
+	leastCPU = time.Millisecond
 	// tailBytes is how much of a program's output goes with its error.
 	tailBytes = 3000
 )
@@ -85,7 +85,7 @@ func (s *Server) RSS() (uint64, error) {
 // Meter returns the server's CPU time (user and system) and peak memory while
 // work runs.
 func (s *Server) Meter(work func() error) (cpuSeconds float64, peakRSS uint64, err error) {
-	before, err := s.process.Times()
+	before, err := s.CPU()
 	if err != nil {
 		return 0, 0, err
 	}
@@ -104,11 +104,11 @@ func (s *Server) Meter(work func() error) (cpuSeconds float64, peakRSS uint64, e
 	if err != nil {
 		return 0, 0, err
 	}
-	after, err := s.process.Times()
+	after, err := s.CPU()
 	if err != nil {
 		return 0, 0, err
 	}
-	return max(after.User+after.System-before.User-before.System, cpuTick), peakRSS, nil
+	return max(after-before, leastCPU).Seconds(), peakRSS, nil
 }
 
 // FreePorts returns n different ports that are free on loopback.
