@@ -99,7 +99,7 @@ func (s *server) growTopic(r *http.Request, name names.Topic) (any, error) {
 	if now := s.Catalog.Whole(name).Partitions; partitions < now {
 		return nil, refuse(errUnprocessable, "Desired partitions %d can't be less than the current partitions %d.", partitions, now)
 	}
-	return nil, s.Catalog.GrowTopic(r.Context(), name, partitions)
+	return nil, s.grow(r.Context(), name, partitions)
 }
 
 func refuseProperties(properties map[string]string) error {
