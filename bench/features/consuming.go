@@ -203,7 +203,7 @@ func pattern(t *trial) {
 		t.send(t.producer(pulsar.ProducerOptions{Topic: t.topic(i)}), 1, func(int) *pulsar.ProducerMessage { return numbered(i) })
 	})
 	subscribe := func(int) {
-		consumer := t.consumer(pulsar.ConsumerOptions{TopicsPattern: t.topic("[0-9]*[02468]")})
+		consumer := t.consumer(pulsar.ConsumerOptions{TopicsPattern: t.topic("[0-9]*[02468]$")})
 		defer consumer.Close()
 		seen := map[int]bool{}
 		for range matching {

@@ -70,16 +70,28 @@ func deduplication(t *trial) {
 	t.drain(t.consumer(pulsar.ConsumerOptions{Topic: t.topic(0)}), n+1, size)
 }
 
-// nonPersistent sends in rounds, because a consumer that lags loses messages.
+// nonPersistent sends in rounds, because a consumer that lags loses messages. It
+// acks none: Pulsar gives them all one id, and the client would drop the next.
 func nonPersistent(t *trial) {
-	const round = 200
-	rounds, topic := t.count(200), "non-"+t.topic(0)
-	consumer := t.consumer(pulsar.ConsumerOptions{Topic: topic, ReceiverQueueSize: 50 * round})
+	const round = 100
+	rounds, topic := t.count(400), "non-"+t.topic(0)
+	consumer := t.consumer(pulsar.ConsumerOptions{Topic: topic, ReceiverQueueSize: 100 * round})
 	producer := t.producer(pulsar.ProducerOptions{Topic: topic})
+	// The client sends its permits some time after it has subscribed.
+	t.until(time.Millisecond, func() bool {
+		var stats struct {
+			Subscriptions map[string]struct{ Consumers []struct{ AvailablePermits int } }
+		}
+		t.admin(http.MethodGet, "non-"+t.path(0)+"/stats", nil, &stats)
+		consumers := stats.Subscriptions[subscription].Consumers
+		return len(consumers) == 1 && consumers[0].AvailablePermits > 0
+	})
 	t.timed(rounds*round, func() {
 		for range rounds {
 			t.send(producer, round, numbered)
-			t.drain(consumer, round, size)
+			for i := range round {
+				t.receive(consumer, i, size)
+			}
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/log"
 )
 
 // prepare makes n things, a few at a time.
@@ -49,8 +50,9 @@ func compact(t *trial) {
 
 // keyedBacklog writes each key that many times, and returns the number of messages.
 func keyedBacklog(t *trial, times int) int {
-	t.consumer(pulsar.ConsumerOptions{Topic: t.topic(0)}).Close()
-	return len(t.send(t.producer(pulsar.ProducerOptions{Topic: t.topic(0)}), times*keyCount, keyed))
+	schema := pulsar.NewStringSchema(nil)
+	t.consumer(pulsar.ConsumerOptions{Topic: t.topic(0), Schema: schema}).Close()
+	return len(t.send(t.producer(pulsar.ProducerOptions{Topic: t.topic(0), Schema: schema}), times*keyCount, keyed))
 }
 
 func compaction(t *trial) {
@@ -68,14 +70,15 @@ func tableView(t *trial) {
 	compact(t)
 	t.repeat(unlimited, func(int) {
 		table, err := t.client.CreateTableView(pulsar.TableViewOptions{
-			Topic: t.topic(0), Schema: pulsar.NewBytesSchema(nil), SchemaValueType: reflect.TypeFor[[]byte](),
+			Topic: t.topic(0), Schema: pulsar.NewStringSchema(nil), SchemaValueType: reflect.TypeFor[*string](), Logger: log.DefaultNopLogger(),
 		})
 		t.check(err)
 		defer table.Close()
 		expect(t, "the number of keys", table.Size(), keyCount)
 		for i := n - keyCount; i < n; i++ {
-			value, _ := table.Get(strconv.Itoa(i % keyCount)).([]byte)
-			expect(t, "a key's value", t.number(value, size), i)
+			value, ok := table.Get(strconv.Itoa(i % keyCount)).(*string)
+			expect(t, "whether a key is there", ok, true)
+			expect(t, "a key's value", t.number([]byte(*value), size), i)
 		}
 	})
 }
