@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,11 @@ type Policies struct {
 	// Routes say which clusters copy the namespace's entries to which.
 	Routes        []Route `json:"routes,omitempty"`
 	RoutesVersion Version `json:"routes_version,omitzero"`
+	// Primary, if set, is the only cluster that takes publishes. It shares the
+	// routes' version.
+	Primary string `json:"primary,omitempty"`
+	// Handover is set while a planned failover drains this cluster. Links do not carry it.
+	Handover *Handover `json:"handover,omitempty"`
 	// Durability is this cluster's own choice; links do not carry it.
 	Durability Durability `json:"durability,omitzero"`
 	// Config is nil until something is set.
@@ -26,10 +32,36 @@ func (p Policies) config() *Config {
 	return p.Config
 }
 
+// Handover is a planned failover. It counts only while the routes have its Version.
+type Handover struct {
+	To      string  `json:"to"`
+	ID      uint64  `json:"id,string"`
+	Version Version `json:"version"`
+}
+
 // Route copies the entries published in one cluster to another.
 type Route struct {
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Via is the cluster that To gets the entries from, if that is not From. From
+	// needs a route to it.
+	Via string `json:"via,omitempty"`
+	// Start, in Unix milliseconds, leaves out what the sending cluster stored earlier.
+	// With 0 the route starts at the earliest retained entry.
+	Start int64 `json:"start,omitempty"`
+}
+
+// Upstream is the cluster that sends the route's entries to To.
+func (r Route) Upstream() string { return cmp.Or(r.Via, r.From) }
+
+// RoutesOf returns the policies of a topic's namespace, with a mesh of the topic's own
+// clusters in place of the routes if it has any.
+func (c *Catalog) RoutesOf(name names.Topic) (Policies, error) {
+	policies, err := c.Policies(name.Namespace())
+	if own := c.TopicConfig(name).Policy.Replication; own != nil {
+		policies.Routes = Mesh(*own...)
+	}
+	return policies, err
 }
 
 // Version orders changes to a setting that several clusters share.
@@ -48,7 +80,7 @@ func Mesh(clusters ...string) []Route {
 	var routes []Route
 	for _, from := range clusters {
 		for _, to := range clusters {
-			if route := (Route{from, to}); from != to && !slices.Contains(routes, route) {
+			if route := (Route{From: from, To: to}); from != to && !slices.Contains(routes, route) {
 				routes = append(routes, route)
 			}
 		}
@@ -67,13 +99,69 @@ func (p Policies) Destinations(from string) []string {
 	return destinations
 }
 
-// Routed reports whether entries published in from are copied to to.
-func (p Policies) Routed(from, to string) bool { return slices.Contains(p.Routes, Route{from, to}) }
+// Route returns the route of the entries published in from to another cluster.
+func (p Policies) Route(from, to string) (Route, bool) {
+	for _, route := range p.Routes {
+		if route.From == from && route.To == to {
+			return route, true
+		}
+	}
+	return Route{}, false
+}
+
+// Routed reports whether entries published in from are copied to to, by any path.
+func (p Policies) Routed(from, to string) bool {
+	_, routed := p.Route(from, to)
+	return routed
+}
+
+// Sends reports whether a cluster sends entries to its neighbour, its own or not.
+func (p Policies) Sends(upstream, to string) bool {
+	return slices.ContainsFunc(p.Routes, func(r Route) bool { return r.To == to && r.Upstream() == upstream })
+}
+
+// Relayed has, for each cluster that via passes entries on to, their origins, sorted.
+func (p Policies) Relayed(via string) map[string][]string {
+	var relayed map[string][]string
+	for _, route := range p.Routes {
+		if route.Via == via {
+			set(&relayed, route.To, append(relayed[route.To], route.From))
+		}
+	}
+	for _, origins := range relayed {
+		slices.Sort(origins)
+	}
+	return relayed
+}
+
+// Beyond lists a cluster and all that get the entries published in from through it.
+func (p Policies) Beyond(from, cluster string) []string {
+	beyond := []string{cluster}
+	for i := 0; i < len(beyond); i++ {
+		for _, route := range p.Routes {
+			if route.From == from && route.Via == beyond[i] && !slices.Contains(beyond, route.To) {
+				beyond = append(beyond, route.To)
+			}
+		}
+	}
+	return beyond
+}
 
 func (p Policies) check(tenant Tenant) error {
-	seen := make(map[Route]bool, len(p.Routes))
-	for _, route := range p.Routes {
-		for _, cluster := range []string{route.From, route.To} {
+	if err := checkRoutes(p.Routes, tenant); err != nil {
+		return err
+	}
+	if p.Primary != "" && !slices.ContainsFunc(p.Routes, func(r Route) bool { return r.From == p.Primary || r.To == p.Primary }) {
+		return fmt.Errorf("%w: no route names the primary cluster %.80q", ErrPolicy, p.Primary)
+	}
+	return p.config().check(policy.OnNamespace)
+}
+
+// checkRoutes makes sure that each origin's routes form a tree.
+func checkRoutes(routes []Route, tenant Tenant) error {
+	via := make(map[[2]string]string, len(routes))
+	for _, route := range routes {
+		for _, cluster := range []string{route.From, route.To, route.Upstream()} {
 			if err := names.Check("cluster", cluster); err != nil {
 				return err
 			}
@@ -81,13 +169,30 @@ func (p Policies) check(tenant Tenant) error {
 				return fmt.Errorf("%w: the tenant may not use cluster %s, only %v", ErrPolicy, cluster, tenant.Clusters)
 			}
 		}
-		if route.From == route.To {
+		ends := [2]string{route.From, route.To}
+		switch _, seen := via[ends]; {
+		case route.From == route.To:
 			return fmt.Errorf("%w: a route leads from %s to itself", ErrPolicy, route.From)
-		}
-		if seen[route] {
+		case seen:
 			return fmt.Errorf("%w: the route from %s to %s is given twice", ErrPolicy, route.From, route.To)
+		case route.Via == route.From || route.Via == route.To:
+			return fmt.Errorf("%w: the route from %s to %s goes via one of its own ends", ErrPolicy, route.From, route.To)
+		case route.Start < 0:
+			return fmt.Errorf("%w: the route from %s to %s starts before 1970", ErrPolicy, route.From, route.To)
 		}
-		seen[route] = true
+		via[ends] = route.Via
 	}
-	return p.config().check(policy.OnNamespace)
+	for _, route := range routes {
+		for middle, hops := route.Via, 0; middle != ""; hops++ {
+			next, routed := via[[2]string{route.From, middle}]
+			if !routed {
+				return fmt.Errorf("%w: the route from %s to %s goes via %s, which needs a route from %[2]s itself", ErrPolicy, route.From, route.To, middle)
+			}
+			if hops == len(routes) {
+				return fmt.Errorf("%w: the route from %s to %s goes round in a circle", ErrPolicy, route.From, route.To)
+			}
+			middle = next
+		}
+	}
+	return nil
 }

@@ -50,8 +50,8 @@ func (p *peer) saveHold(s *source) {
 	p.mu.Lock()
 	hold := s.cursor.hold
 	p.mu.Unlock()
-	if hold != s.saved {
-		s.topic.SetHold(p.holdName, hold)
+	if f := s.topic.Frontier(); hold >= s.topic.Written() {
+		s.topic.SetLinkHold(p.holdName, f.End)
 		s.saved = hold
 	}
 }
@@ -175,7 +175,7 @@ func (p *peer) load(ctx context.Context, f *flow) (*source, error) {
 	if err != nil {
 		return nil, unlessGone(err)
 	}
-	hold := t.Hold(p.holdName)
+	var hold uint64
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !f.dropped && (f.source == nil || f.source.topic != t) {

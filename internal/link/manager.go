@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -28,6 +29,8 @@ const (
 	helloService      = "link.hello"
 	namespacesService = "link.namespaces"
 	topicService      = "link.topic"
+	askService        = "link.ask"
+	forwardService    = "link.forward"
 
 	// stepTimeout bounds each wait for metadata, a topic or an answer.
 	stepTimeout = 30 * time.Second
@@ -53,8 +56,7 @@ type Options struct {
 	Broker    *topic.Broker
 	Transport *transport.Endpoint
 	Authority *pki.Authority
-	// Addresses lists where this cluster's brokers take peer connections.
-	Addresses func() []string
+	Nodes     *netmap.Map
 	Logger    *slog.Logger
 }
 
@@ -65,6 +67,9 @@ type record struct {
 	Namespaces []names.Namespace `json:"namespaces"`
 	// Invitation is the id of the invitation that was redeemed last.
 	Invitation string `json:"invitation"`
+	Paused     bool   `json:"paused,omitempty"`
+	// Limit is in bytes per second, or 0.
+	Limit int64 `json:"limit,omitempty"`
 }
 
 // route is a namespace's route from this cluster to another.
@@ -75,11 +80,16 @@ type route struct {
 
 // Manager runs one broker's part of every link.
 type Manager struct {
-	o           Options
-	cluster     string
+	o             Options
+	cluster, node string
+	// broker is set on a node with that role. Only those have peers.
+	broker      bool
 	boot        uint64 // tells this run of the broker from earlier ones
 	links       *meta.CachedTable[record]
 	invitations *meta.Table[invited]
+
+	// handlers has a handler for each op, and the keys of watchers are those of WatchSessions.
+	handlers, watchers sync.Map
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -104,6 +114,8 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 		o: o, cluster: o.Catalog.Cluster(), boot: rand.Uint64(), changed: newSignal(),
 		links: links, invitations: meta.NewTable[invited](o.Meta, "invitations"),
 	}
+	self := o.Nodes.View().Self
+	m.node, m.broker = self.Name, self.Has(netmap.Broker)
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[string]*peer{})
 	m.unlinked.Store(&map[route]time.Time{})
@@ -115,6 +127,8 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 		o.Transport.Register(pairService, transport.Service{Access: transport.Anyone, Accept: answer(m.redeem)}),
 		m.serve(helloService, func(p *peer, s *transport.Stream) { answer(p.greeted)(s) }),
 		m.serve(namespacesService, func(p *peer, s *transport.Stream) { answer(p.learn)(s) }),
+		m.serve(askService, func(p *peer, s *transport.Stream) { questions(p.asked)(s) }),
+		o.Transport.Register(forwardService, transport.Service{Accept: questions(m.deliver)}),
 		m.serve(topicService, (*peer).receive),
 	}
 	m.reconcile()
@@ -173,7 +187,7 @@ func (m *Manager) Remove(ctx context.Context, cluster string) error {
 func (m *Manager) reconcile() {
 	m.reconciling.Lock()
 	defer m.reconciling.Unlock()
-	if m.ctx.Err() != nil {
+	if m.ctx.Err() != nil || !m.broker {
 		return
 	}
 	before, peers := *m.peers.Load(), map[string]*peer{}

@@ -83,7 +83,7 @@ func (m *Manager) Accept(ctx context.Context, text string) (string, error) {
 	if err := m.present(ctx, i); err != nil {
 		return "", err
 	}
-	if err := m.save(ctx, i.Cluster, record{i.Authority, i.Addresses, i.Namespaces, id}, nil); err != nil {
+	if err := m.save(ctx, i.Cluster, record{Authority: i.Authority, Addresses: i.Addresses, Namespaces: i.Namespaces, Invitation: id}, nil); err != nil {
 		return "", err
 	}
 	return i.Cluster, nil
@@ -138,7 +138,7 @@ func (m *Manager) admit(ctx context.Context, remote transport.Peer, request rede
 	case time.Now().After(open.Value.Expires):
 		return errSpent
 	}
-	return m.save(ctx, remote.Cluster, record{remote.Authority, request.Addresses, open.Value.Namespaces, id}, &open)
+	return m.save(ctx, remote.Cluster, record{Authority: remote.Authority, Addresses: request.Addresses, Namespaces: open.Value.Namespaces, Invitation: id}, &open)
 }
 
 // admissible checks that a cluster may be linked under its name, and returns
@@ -167,6 +167,7 @@ func (m *Manager) save(ctx context.Context, cluster string, link record, spend *
 			return err
 		}
 		merged := link
+		merged.Paused, merged.Limit = known.Value.Paused, known.Value.Limit
 		merged.Namespaces = union(link.Namespaces, known.Value.Namespaces)
 		guards, ops := []meta.Guard{m.links.At(cluster, known.Revision)}, []meta.Op{m.links.Put(cluster, merged)}
 		if spend != nil {
@@ -186,7 +187,10 @@ func (m *Manager) save(ctx context.Context, cluster string, link record, spend *
 
 // addresses are those that this cluster gives to others.
 func (m *Manager) addresses() []string {
-	all := m.o.Addresses()
+	var all []string
+	for _, node := range m.brokers() {
+		all = append(all, node.PeerAddress)
+	}
 	return all[:min(len(all), maxAddresses)]
 }
 

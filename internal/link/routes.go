@@ -35,6 +35,7 @@ type exchange struct {
 type routing struct {
 	Namespace names.Namespace `json:"namespace"`
 	Routes    []catalog.Route `json:"routes"`
+	Primary   string          `json:"primary,omitempty"`
 	Version   catalog.Version `json:"version"`
 	// Code and Error are set in a reply that refuses the namespace.
 	Code  transport.Code `json:"code,omitempty"`
@@ -43,11 +44,11 @@ type routing struct {
 
 func (m *Manager) routing(ns names.Namespace) routing {
 	policies := m.policies(ns)
-	return routing{Namespace: ns, Routes: policies.Routes, Version: policies.RoutesVersion}
+	return routing{Namespace: ns, Routes: policies.Routes, Primary: policies.Primary, Version: policies.RoutesVersion}
 }
 
 func (r routing) policies() catalog.Policies {
-	return catalog.Policies{Routes: r.Routes, RoutesVersion: r.Version}
+	return catalog.Policies{Routes: r.Routes, Primary: r.Primary, RoutesVersion: r.Version}
 }
 
 // routedIn reports whether r leads from this cluster to the peer.
@@ -209,7 +210,7 @@ func (m *Manager) adoptRoutes(ctx context.Context, theirs routing) error {
 	}
 	return c.UpdateNamespace(ctx, ns, func(ours *catalog.Policies) error {
 		if theirs.Version.After(ours.RoutesVersion) {
-			ours.Routes, ours.RoutesVersion = theirs.Routes, theirs.Version
+			ours.Routes, ours.Primary, ours.RoutesVersion = theirs.Routes, theirs.Primary, theirs.Version
 		}
 		return nil
 	})

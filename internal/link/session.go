@@ -85,7 +85,7 @@ func (p *peer) connect() *transport.Session {
 	timer, delay, dials := time.NewTimer(0), firstRedial, 0
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		if session := p.openSession(); session != nil {
+		if session := p.anySession(); session != nil {
 			return session
 		}
 		select {
@@ -120,8 +120,8 @@ func (p *peer) connect() *transport.Session {
 	return nil
 }
 
-// openSession returns any session that has not ended.
-func (p *peer) openSession() *transport.Session {
+// anySession returns any session that has not ended.
+func (p *peer) anySession() *transport.Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for session := range p.sessions {
@@ -173,6 +173,7 @@ func (p *peer) adopt(session *transport.Session, theirs hello) error {
 		other.Close(errors.New("the other broker has restarted"))
 	}
 	p.arrived.raise()
+	p.m.sessionUp(p.cluster)
 	p.noteAddresses(theirs.Addresses)
 	return nil
 }

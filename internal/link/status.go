@@ -48,8 +48,17 @@ type Status struct {
 	// confirmed. It is nil if that is unknown, and 0 only if there is none.
 	LagSeconds *float64 `json:"lag_seconds"`
 	// LagEntries counts the entries that are known to be unconfirmed.
-	LagEntries      uint64  `json:"lag_entries"`
-	RoundTripMillis float64 `json:"round_trip_ms"`
+	LagEntries uint64 `json:"lag_entries"`
+	// LagBytes estimates their size.
+	LagBytes uint64 `json:"lag_bytes"`
+	// Paused and Limit are what was set on this cluster.
+	Paused bool  `json:"paused"`
+	Limit  int64 `json:"limit_bytes_per_second"`
+	// WireBytes counts what was sent since the broker started, after compression.
+	WireBytes uint64 `json:"wire_bytes"`
+	// StoreWaitSeconds is how long, in all, arriving entries have waited to be taken by their topics.
+	StoreWaitSeconds float64 `json:"store_wait_seconds"`
+	RoundTripMillis  float64 `json:"round_trip_ms"`
 	// The counts are since the broker started. They include what was sent again
 	// after a cut, and bytes are before compression.
 	SentEntries     uint64 `json:"sent_entries"`

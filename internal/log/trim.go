@@ -9,6 +9,8 @@ const forgetBatch = 32
 type Extent struct {
 	// Start is the offset of the first entry.
 	Start uint64
+	// First is the position of the first record. A volatile log leaves it 0.
+	First uint64
 	// Confirmed is where the confirmed records end.
 	Confirmed Edge
 	Bytes     int64
@@ -38,6 +40,9 @@ func (l *Log) Extent() Extent {
 	}
 	if l.change != nil && l.change.seal != nil {
 		e.Bytes += l.change.seal.Bytes
+	}
+	if e.First = open.First; len(l.sealed) > 0 {
+		e.First = min(e.First, l.sealed[0].First)
 	}
 	for i := range l.sealed {
 		e.Start, e.Bytes = min(e.Start, l.sealed[i].FirstOffset), e.Bytes+l.sealed[i].Bytes

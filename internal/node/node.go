@@ -221,7 +221,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 
 	n.links, err = link.Start(ctx, link.Options{
 		Meta: n.meta, Catalog: n.catalog, Broker: n.broker, Transport: n.transport, Authority: n.authority,
-		Addresses: n.brokerAddresses, Logger: n.logger,
+		Nodes: n.nodes, Logger: n.logger,
 	})
 	if err != nil {
 		return err
@@ -260,15 +260,6 @@ func (n *Node) startUpkeep() {
 	})
 	n.onStop(n.catalog.WatchNamespaces(func(names.Namespace) { n.nodes.Notify() }))
 	n.nodes.Notify()
-}
-
-func (n *Node) brokerAddresses() []string {
-	v := n.nodes.View()
-	var addresses []string
-	for _, node := range v.Where(func(node *netmap.Node) bool { return node.Has(netmap.Broker) }) {
-		addresses = append(addresses, node.PeerAddress)
-	}
-	return addresses
 }
 
 // handOver gives the node's topics to other brokers, or saves them.

@@ -147,19 +147,21 @@ func TestOnlyWhatNobodyNeedsIsFreed(t *testing.T) {
 	r := newRig(t)
 	ctx, later := t.Context(), time.Now().Add(time.Hour)
 	var topic *Topic
+	var ends []uint64
 	for i := range uint64(4) {
 		topic = r.takeOver(fmt.Sprint(i))
 		attach(t, topic, "p").publish(send(2*i, "even"), send(2*i+1, "odd"))
+		ends = append(ends, topic.Frontier().End)
 	}
 	require.Zero(t, freeAll(t, topic, time.Now().Add(-time.Hour)), "recent")
 
 	require.NoError(t, r.catalog.SetRoutes(ctx, orders.Namespace(), catalog.Mesh("east", "west")))
 	require.Zero(t, freeAll(t, topic, later), "a link that has never connected needs everything")
-	topic.SetHold(LinkHold("west"), 3)
+	topic.SetLinkHold(LinkHold("west"), ends[1]-1)
 	require.EqualValues(t, 2, freeAll(t, topic, later))
 
 	require.NoError(t, topic.Subscriptions().Create(ctx, "s", 4))
-	topic.SetHold(LinkHold("west"), 8)
+	topic.SetLinkHold(LinkHold("west"), ends[3])
 	require.EqualValues(t, 4, freeAll(t, topic, later))
 	require.Len(t, payloads(t, topic), 4)
 
@@ -167,7 +169,7 @@ func TestOnlyWhatNobodyNeedsIsFreed(t *testing.T) {
 	require.EqualValues(t, 8, freeAll(t, topic, later))
 
 	topic = r.takeOver("last")
-	require.EqualValues(t, 8, topic.Hold(LinkHold("west")))
+	require.Equal(t, ends[3], topic.Hold(LinkHold("west")))
 	require.EqualValues(t, 8, topic.Subscriptions().Stats()[0].Floor)
 	require.Equal(t, []uint64{8}, attach(t, topic, "q").publish(send(0, "next")))
 }

@@ -31,22 +31,28 @@ type Mark struct {
 	Hash uint64
 }
 
-// Add returns the mark after one more entry, given as its data or as its
-// placeholder.
-func (m Mark) Add(data []byte) Mark {
+// Matches reports whether two marks stand for the same entries. Before the first
+// entry the hash says nothing: a branch starts with that of its parent.
+func (m Mark) Matches(other Mark) bool { return m == other || m.Next == 0 && other.Next == 0 }
+
+// Add returns the mark after one more entry, given as its data as published or as
+// its placeholder. For the entries of a Run, use Run.Cut or Run.End.
+func (m Mark) Add(data []byte) Mark { return m.add(data, entry.Checksum(data)) }
+
+func (m Mark) add(data []byte, checksum uint32) Mark {
 	size := uint32(len(data))
 	if data[0] == 0 {
 		size = binary.BigEndian.Uint32(data[6:])
 	}
 	// The finaliser of SplitMix64, so that order matters and errors do not cancel.
-	h := m.Hash + 0x9e3779b97f4a7c15 + (uint64(entry.Checksum(data))<<32 | uint64(size))
+	h := m.Hash + 0x9e3779b97f4a7c15 + (uint64(checksum)<<32 | uint64(size))
 	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
 	h = (h ^ h>>27) * 0x94d049bb133111eb
 	return Mark{Next: m.Next + 1, Hash: h ^ h>>31}
 }
 
 // Placeholder stands for an entry that another cluster must count but not see:
-// two zero bytes, the entry's checksum and its length.
+// two zero bytes, the entry's checksum and its length. Its maker may add to it.
 func Placeholder(data []byte) []byte {
 	b := binary.BigEndian.AppendUint32(make([]byte, 2, entry.HeaderSize), entry.Checksum(data))
 	return binary.BigEndian.AppendUint32(b, uint32(len(data)))
@@ -59,7 +65,56 @@ type Run struct {
 	// From is the origin's mark before the first entry.
 	From    Mark
 	Entries []entry.Entry
+	// Checksums is nil, or has the checksum that each entry was published with. That
+	// is not its own once its schema version has been rewritten.
+	Checksums []uint32
+	// Skipped is set in a run with no entries. It says why those before From, as far
+	// as a topic lacks them, will never come.
+	Skipped GapReason
 }
+
+// Checksum returns the checksum that an entry was published with.
+func (r *Run) Checksum(i int) uint32 {
+	if r.Checksums != nil {
+		return r.Checksums[i]
+	}
+	return entry.Checksum(r.Entries[i].Data)
+}
+
+// KeepChecksums lets the entries' own checksums be changed.
+func (r *Run) KeepChecksums() {
+	if r.Checksums == nil {
+		r.Checksums = make([]uint32, len(r.Entries))
+		for i := range r.Entries {
+			r.Checksums[i] = entry.Checksum(r.Entries[i].Data)
+		}
+	}
+}
+
+// Next is the sequence number after the last entry.
+func (r *Run) Next() uint64 { return r.From.Next + uint64(len(r.Entries)) }
+
+// Cut divides the run after its first n entries.
+func (r Run) Cut(n int) (head, tail Run) {
+	head, tail = r, r
+	head.Entries, tail.Entries = r.Entries[:n:n], r.Entries[n:]
+	if r.Checksums != nil {
+		head.Checksums, tail.Checksums = r.Checksums[:n:n], r.Checksums[n:]
+	}
+	for i := range n {
+		tail.From = tail.From.add(r.Entries[i].Data, r.Checksum(i))
+	}
+	return head, tail
+}
+
+// Since returns the part of the run from a sequence number on.
+func (r Run) Since(sequence uint64) Run {
+	_, tail := r.Cut(int(min(max(sequence, r.From.Next), r.Next()) - r.From.Next))
+	return tail
+}
+
+// End is the origin's mark after the last entry.
+func (r Run) End() Mark { return r.Since(r.Next()).From }
 
 // Origin is the origin of the entries that are published to this topic.
 func (t *Topic) Origin() Origin { return t.origin }
@@ -72,23 +127,39 @@ func (t *Topic) Published() (count, end uint64) {
 	return t.horizon.published, t.horizon.end
 }
 
+// Counts returns how many entries the topic has of each origin, without waiting.
+// Those of other origins may not be confirmed yet.
+func (t *Topic) Counts() map[Origin]uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	counts := map[Origin]uint64{t.origin: t.horizon.published}
+	for origin, mark := range t.state.copied {
+		counts[origin] = mark.Next
+	}
+	return counts
+}
+
 // Marks returns what the topic holds of each origin, once that is confirmed. Its
 // own mark stops where Bounds does.
 func (t *Topic) Marks(ctx context.Context) (map[Origin]Mark, error) {
-	marks := map[Origin]Mark{}
-	err := t.await(ctx, func() {
-		maps.Copy(marks, t.state.copied)
-		_, marks[t.origin] = t.stable()
-	})
-	if err != nil {
+	var marks map[Origin]Mark
+	if err := t.await(ctx, func() { marks = t.marks() }); err != nil {
 		return nil, err
 	}
 	return marks, nil
 }
 
-// AppendRun stores the entries of another cluster that the topic does not hold
-// yet. Unless it returns an error, done runs once all of them are confirmed or
-// the topic is closed; done must not block.
+func (t *Topic) marks() map[Origin]Mark {
+	marks := make(map[Origin]Mark, len(t.state.copied)+1)
+	maps.Copy(marks, t.state.copied)
+	_, marks[t.origin] = t.stable()
+	return marks
+}
+
+// AppendRun stores the entries of another origin that the topic does not hold yet,
+// or records their gap. Placeholders and Hidden entries get no offset: only Scan
+// returns them, for links to pass on. Unless AppendRun returns an error, done runs
+// once all is confirmed or the topic is closed; done must not block.
 func (t *Topic) AppendRun(ctx context.Context, run Run, done func(error)) error {
 	if run.Origin == t.origin {
 		return fmt.Errorf("%w: they were published here", ErrOriginDiverged)
@@ -98,13 +169,19 @@ func (t *Topic) AppendRun(ctx context.Context, run Run, done func(error)) error 
 			return fmt.Errorf("entry %d from %s is malformed", run.From.Next+uint64(i), run.Origin.Cluster)
 		}
 	}
-	mark, rest := run.From, run.Entries
-	for len(rest) > 0 {
-		n, size := cutRun(len(rest), func(i int) int {
-			if (rest[i].Messages == 0) != (rest[0].Messages == 0) {
+	unseen := run.Skipped != ""
+	if unseen {
+		if err := t.skip(run); err != nil {
+			return err
+		}
+	}
+	for len(run.Entries) > 0 {
+		entries := run.Entries
+		n, size := cutRun(len(entries), func(i int) int {
+			if withheld(&entries[i]) != withheld(&entries[0]) {
 				return runBytes
 			}
-			return len(rest[i].Data)
+			return len(entries[i].Data)
 		})
 		if t.placement.Full() {
 			return ErrFull
@@ -112,18 +189,29 @@ func (t *Topic) AppendRun(ctx context.Context, run Run, done func(error)) error 
 		if err := t.share.Take(ctx, size); err != nil {
 			return err
 		}
-		var err error
-		if mark, err = t.appendCopies(run.Origin, mark, rest[:n], size); err != nil {
+		var head Run
+		head, run = run.Cut(n)
+		if err := t.appendCopies(head, run.From, size); err != nil {
 			t.share.Give(size)
 			return err
 		}
-		rest = rest[n:]
+		unseen = unseen || withheld(&entries[0])
 	}
 	t.mu.Lock()
 	defer t.unlock()
+	if unseen {
+		// The bounds do not move, so nothing else would tell the observers.
+		t.afterConfirmed(func(err error) {
+			if err == nil {
+				t.broker.grew(t)
+			}
+		})
+	}
 	t.afterConfirmed(done)
 	return nil
 }
+
+func withheld(e *entry.Entry) bool { return e.Messages == 0 || e.Hidden }
 
 // cutRun takes as many of n entries as fit in one record, and at least one. It
 // returns their number and the room that they need.
@@ -138,46 +226,43 @@ func cutRun(n int, dataSize func(i int) int) (count, size int) {
 	return count, size
 }
 
-// appendCopies appends one record's worth of entries, all real or all
-// placeholders, and returns the mark after them.
-func (t *Topic) appendCopies(origin Origin, mark Mark, entries []entry.Entry, size int) (Mark, error) {
+// appendCopies appends one record's worth of entries, all or none of them withheld.
+// end is the mark after them.
+func (t *Topic) appendCopies(run Run, end Mark, size int) error {
 	t.mu.Lock()
 	defer t.unlock()
 	if t.phase != serving {
-		return mark, ErrClosed
+		return ErrClosed
 	}
-	held := t.state.copied[origin]
-	for len(entries) > 0 && mark.Next < held.Next {
-		mark, entries = mark.Add(entries[0].Data), entries[1:]
-	}
-	switch {
-	case mark.Next > held.Next:
-		return mark, fmt.Errorf("%w: %s sent entry %d, and %d is next", ErrOriginGap, origin.Cluster, mark.Next, held.Next)
-	case mark.Next == held.Next && mark.Hash != held.Hash:
-		return mark, fmt.Errorf("%w: the first %d entries from %s", ErrOriginDiverged, held.Next, origin.Cluster)
-	case len(entries) == 0:
+	held := t.state.copied[run.Origin]
+	switch run = run.Since(held.Next); {
+	case run.From.Next > held.Next:
+		return fmt.Errorf("%w: %s sent entry %d, and %d is next", ErrOriginGap, run.Origin.Cluster, run.From.Next, held.Next)
+	case run.From.Next == held.Next && !run.From.Matches(held):
+		return fmt.Errorf("%w: the first %d entries from %s", ErrOriginDiverged, held.Next, run.Origin.Cluster)
+	case len(run.Entries) == 0:
 		t.share.Give(size)
-		return mark, nil
+		return nil
 	case t.state.terminated:
-		return mark, ErrTerminated
+		return ErrTerminated
 	}
 
-	if entries[0].Messages == 0 {
-		for i := range entries {
-			mark = mark.Add(entries[i].Data)
-		}
-		t.appendRecord(appendOriginMark(newBody(kindMark, 64), origin, mark), 0)
+	if withheld(&run.Entries[0]) {
+		t.appendOffsetless(appendCopiedEntries(startWithheldRun(&run, size), &run))
 	} else {
-		body := t.state.startCopiedRun(origin, mark, size)
-		for i := range entries {
-			e := &entries[i]
-			body, mark = appendEntry(body, e.Data, e.Messages, 0), mark.Add(e.Data)
-			t.state.count(e.Messages, len(e.Data))
+		t.appendRecord(appendCopiedEntries(t.state.startCopiedRun(run.Origin, run.From, size), &run), len(run.Entries))
+		for i := range run.Entries {
+			t.state.count(run.Entries[i].Messages, len(run.Entries[i].Data))
 		}
-		t.appendRecord(body, len(entries))
 	}
-	t.state.setMark(origin, mark)
+	t.state.setMark(run.Origin, end)
 	t.wait(waiter{bytes: size})
 	t.checkpointIfDue()
-	return mark, nil
+	return nil
+}
+
+// appendOffsetless appends a record that only links read.
+func (t *Topic) appendOffsetless(body []byte) {
+	t.appendRecord(body, 0)
+	t.state.dataEnd = t.next.Position
 }

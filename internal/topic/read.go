@@ -18,7 +18,7 @@ import (
 // Those of aborted transactions are Hidden.
 func (t *Topic) Read(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error) {
 	bytes := 0
-	err := t.readRuns(ctx, from, maxBytes, func(run *runReader, from uint64, cached bool) {
+	err := t.readRuns(ctx, from, t.end.Load(), maxBytes, func(run *runReader, from uint64, cached bool) {
 		if !cached {
 			maxBytes = math.MaxInt
 		}
@@ -95,32 +95,19 @@ func (t *Topic) Records(ctx context.Context, query log.Query) ([]segment.Record,
 
 // ReadRuns is like Read, in whole records, and tells the entries' origins.
 func (t *Topic) ReadRuns(ctx context.Context, from uint64, maxBytes int) ([]Run, error) {
-	var runs []Run
-	var after Mark
-	err := t.readRuns(ctx, from, maxBytes, func(run *runReader, from uint64, _ bool) {
-		last := len(runs) - 1
-		if origin := run.origin(t.origin); last < 0 || run.mark != after || origin != runs[last].Origin {
-			runs = append(runs, Run{Origin: origin, From: run.mark, Entries: make([]entry.Entry, 0, run.end-run.offset)})
-			last++
-		}
-		after = run.mark
-		for e, _, ok := run.next(); ok; e, _, ok = run.next() {
-			if after = after.Add(e.Data); e.Offset < from {
-				runs[last].From = after
-			} else {
-				runs[last].Entries = append(runs[last].Entries, e)
-			}
-		}
-	})
-	return runs, err
+	t.mu.Lock()
+	end, forks := t.horizon.end, t.state.forks
+	t.mu.Unlock()
+	var builder runBuilder
+	err := t.readRuns(ctx, from, end, maxBytes, func(run *runReader, from uint64, _ bool) { builder.add(run, t.origin, forks, from) })
+	return builder.runs, err
 }
 
 // readRuns visits the entries records that start with the one holding offset
-// from, which it raises to the topic's start.
-func (t *Topic) readRuns(ctx context.Context, from uint64, maxBytes int, visit func(run *runReader, from uint64, cached bool)) error {
+// from, which it raises to the topic's start, and lie below offset end.
+func (t *Topic) readRuns(ctx context.Context, from, end uint64, maxBytes int, visit func(run *runReader, from uint64, cached bool)) error {
 	for {
-		start, end := t.Bounds()
-		if from = max(from, start); from >= end {
+		if from = max(from, t.start.Load()); from >= end {
 			return nil
 		}
 		var fault error

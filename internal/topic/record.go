@@ -15,7 +15,9 @@ import (
 //	entries        flags, [origin], mark, [producer], settled, [txn], before,
 //	               then for each entry: messages, sequence, length, data,
 //	               then to the end, for each sequence mark that moved: producer, mark
-//	mark           origin, mark
+//	withheld       origin, mark, count, then each entry as above
+//	gap            origin, mark, reason
+//	fork           origin, mark
 //	checkpoint     see state.go
 //	subscriptions  changes, as package subscription writes them
 //	holds          count, then each: name, offset
@@ -37,14 +39,19 @@ import (
 // see runFlags. Settled, and the next of the topic's own mark, are written as
 // their distance below the record's offset. Before is the size of all earlier entries.
 //
-// A mark record moves an origin past entries that were withheld from this cluster.
+// In place of a sequence, an entry of another origin has 0, or the checksum that it
+// was published with plus 1 if that is not its own.
+//
+// A withheld record has placeholders, and entries that are only passed on to other
+// clusters. They have no offsets. A gap record moves an origin on to its mark, and a
+// fork record back to it: see gaps.go.
 const formatVersion = 1
 
 type kind byte
 
 const (
 	kindEntries kind = iota + 1
-	kindMark
+	kindWithheld
 	kindCheckpoint
 	kindSubscriptions
 	kindHolds
@@ -55,6 +62,8 @@ const (
 	kindTerminated
 	kindSurvivors
 	kindView
+	kindGap
+	kindFork
 )
 
 // runFlags say what an entries record spells out.
@@ -87,9 +96,12 @@ func appendFlag(b []byte, flag bool) []byte {
 	return append(b, 0)
 }
 
+func appendOrigin(b []byte, origin Origin) []byte {
+	return binary.LittleEndian.AppendUint64(varint.AppendBlob(b, origin.Cluster), uint64(origin.Log))
+}
+
 func appendOriginMark(b []byte, origin Origin, mark Mark) []byte {
-	b = binary.LittleEndian.AppendUint64(varint.AppendBlob(b, origin.Cluster), uint64(origin.Log))
-	return binary.LittleEndian.AppendUint64(binary.AppendUvarint(b, mark.Next), mark.Hash)
+	return binary.LittleEndian.AppendUint64(binary.AppendUvarint(appendOrigin(b, origin), mark.Next), mark.Hash)
 }
 
 // ownRun is the header of an entries record for a producer of this cluster.
@@ -130,6 +142,22 @@ func (s *state) startCopiedRun(origin Origin, mark Mark, size int) []byte {
 	return varint.Append(appendOriginMark(b, origin, mark), 0, 0, s.bytes) // No producer, nothing settled.
 }
 
+func startWithheldRun(run *Run, size int) []byte {
+	b := newBody(kindWithheld, len(run.Origin.Cluster)+headerRoom+size)
+	return binary.AppendUvarint(appendOriginMark(b, run.Origin, run.From), uint64(len(run.Entries)))
+}
+
+func appendCopiedEntries(b []byte, run *Run) []byte {
+	for i := range run.Entries {
+		e, published := &run.Entries[i], uint64(0)
+		if checksum := run.Checksum(i); checksum != entry.Checksum(e.Data) {
+			published = uint64(checksum) + 1
+		}
+		b = appendEntry(b, e.Data, e.Messages, published)
+	}
+	return b
+}
+
 func appendEntry(b, data []byte, messages int32, sequence uint64) []byte {
 	b = binary.AppendUvarint(b, uint64(messages))
 	b = binary.AppendUvarint(b, sequence)
@@ -147,8 +175,12 @@ func openBody(body []byte) (kind, varint.Decoder) {
 	return kind(body[1]), varint.Decoder{Rest: body[2:]}
 }
 
+func readOrigin(d *varint.Decoder) Origin {
+	return Origin{Cluster: string(d.Blob()), Log: segment.LogID(d.Word64())}
+}
+
 func readOriginMark(d *varint.Decoder) (Origin, Mark) {
-	return Origin{Cluster: string(d.Blob()), Log: segment.LogID(d.Word64())}, Mark{Next: d.Number(), Hash: d.Word64()}
+	return readOrigin(d), Mark{Next: d.Number(), Hash: d.Word64()}
 }
 
 // runReader walks the entries of one record.
@@ -164,9 +196,11 @@ type runReader struct {
 	before uint64
 	// hidden is given to each entry.
 	hidden bool
+	// skipped is set for a gap record.
+	skipped GapReason
 
-	offset, end uint64
-	time        int64
+	position, offset, end uint64
+	time                  int64
 }
 
 func readRun(r *segment.Record) runReader {
@@ -174,7 +208,7 @@ func readRun(r *segment.Record) runReader {
 	if k != kindEntries {
 		d.Fail()
 	}
-	run := runReader{offset: r.Offset, end: r.EndOffset(), time: r.Time}
+	run := runReader{position: r.Position, offset: r.Offset, end: r.EndOffset(), time: r.Time}
 	if run.flags = runFlags(d.Number()); run.flags&hasOrigin != 0 {
 		run.cluster, run.log = d.Blob(), segment.LogID(d.Word64())
 		run.mark = Mark{Next: d.Number(), Hash: d.Word64()}
@@ -190,6 +224,31 @@ func readRun(r *segment.Record) runReader {
 	run.before = d.Number()
 	run.Decoder = d
 	return run
+}
+
+// readOffsetless opens a withheld or a gap record. Its offsets mean nothing.
+func readOffsetless(k kind, d varint.Decoder, r *segment.Record) runReader {
+	run := runReader{flags: hasOrigin | hasProducer, position: r.Position, offset: r.Offset, end: r.Offset, time: r.Time}
+	run.cluster, run.log = d.Blob(), segment.LogID(d.Word64())
+	if run.mark = (Mark{Next: d.Number(), Hash: d.Word64()}); k == kindGap {
+		run.skipped = GapReason(d.Blob())
+	} else {
+		run.end += uint64(d.Count())
+	}
+	run.Decoder = d
+	return run
+}
+
+// rewritten reports whether an entry, by what next returned as its sequence, has
+// another checksum than it was published with.
+func (r *runReader) rewritten(sequence uint64) bool { return r.flags&hasOrigin != 0 && sequence != 0 }
+
+// checksum returns the one that an entry was published with.
+func (r *runReader) checksum(data []byte, sequence uint64) uint32 {
+	if r.rewritten(sequence) {
+		return uint32(sequence - 1)
+	}
+	return entry.Checksum(data)
 }
 
 // origin returns where the entries were published, given the topic's own origin.

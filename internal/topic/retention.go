@@ -27,34 +27,17 @@ const (
 // ErrNeeded is why Truncate removes nothing.
 var ErrNeeded = errors.New("messages are still needed")
 
-// LinkHold names the hold of the link to a cluster.
-func LinkHold(cluster string) string { return "link/" + cluster }
-
-// needed returns the lowest offset that someone still waits for. Nothing at or
-// above it is ever freed.
+// needed returns the lowest offset that a subscription or an open transaction still
+// waits for. Nothing at or above it is ever freed.
 func (t *Topic) needed() uint64 {
 	if t.IsJournal() {
 		return t.state.holds[JournalHold]
 	}
-	needed := t.pinned()
+	_, needed := t.Bounds()
 	if floor, ok := t.state.subscriptions.Floor(); ok {
 		needed = min(needed, floor)
 	}
 	return needed
-}
-
-// pinned is the part of needed that no ack lifts, and so no TTL or eviction: an
-// open transaction, or a cluster that the namespace is routed to.
-func (t *Topic) pinned() uint64 {
-	policies, err := t.broker.catalog.Policies(t.name.Namespace())
-	if err != nil {
-		return 0
-	}
-	_, pinned := t.Bounds()
-	for _, cluster := range policies.Destinations(t.origin.Cluster) {
-		pinned = min(pinned, t.state.holds[LinkHold(cluster)])
-	}
-	return pinned
 }
 
 // keep says which entries stay although nobody needs them: those appended since a
@@ -97,10 +80,10 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		t.mu.Unlock()
 		return f
 	}
-	needed, following := t.needed(), t.log.Extent().Bytes
+	needed, uncopied, following := t.needed(), t.linkHold(), t.log.Extent().Bytes
 	var held bool
 	expendable := func(end log.Edge, following int64) bool {
-		if end.Offset > needed {
+		if end.Offset > needed || end.Position > uncopied {
 			return false
 		}
 		written := time.UnixMilli(end.Time)
@@ -129,7 +112,7 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		f.spent = expendable(e.Confirmed, 0)
 		old := !k.since.IsZero() && now.Sub(time.UnixMilli(e.OpenTime)) > now.Sub(k.since)/2
 		large := k.bytes >= 0 && e.OpenBytes >= max(k.bytes/4, minSealBytes)
-		f.ripe = needed > e.OpenOffset && (old || large)
+		f.ripe = needed > e.OpenOffset && uncopied > t.log.Tip().First && (old || large)
 	}
 	t.compactIfDue(held)
 	t.unlock()
@@ -194,22 +177,23 @@ func (t *Topic) Truncate(ctx context.Context) error {
 	if t.IsJournal() {
 		return fmt.Errorf("%w: %s holds the state of transactions", ErrNeeded, t.name)
 	}
+	data := t.Frontier().End
 	end, err := t.sealNow(ctx)
 	if err != nil {
 		return err
 	}
-	var pinned uint64
+	var released bool
 	giveUp := time.Now().Add(releaseWait)
 	if err := t.poll(ctx, func() bool {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		pinned = t.pinned()
-		return pinned >= end || time.Now().After(giveUp)
+		released = t.end.Load() >= end && t.linkHold() >= data
+		return released || time.Now().After(giveUp)
 	}); err != nil {
 		return err
 	}
-	if pinned < end {
-		return fmt.Errorf("%w: a linked cluster or an open transaction waits for the last %d entries of %s", ErrNeeded, end-pinned, t.name)
+	if !released {
+		return fmt.Errorf("%w: a linked cluster or an open transaction waits for entries of %s", ErrNeeded, t.name)
 	}
 	if err := t.ackAll(ctx, end); err != nil {
 		return err

@@ -18,6 +18,8 @@ import (
 //
 //	messages, bytes
 //	count, then each: origin, mark
+//	data end; count, then each gap: origin, from, end, reason
+//	count, then each fork: parent, branch, at, below
 //	holds
 //	view, as in compacted.go
 //	terminated, tenure
@@ -29,10 +31,16 @@ type state struct {
 	// own is the mark of origin, and copied has those of all others.
 	own    Mark
 	copied map[Origin]Mark
-	trails map[string]*trail
-	holds  map[string]uint64
-	txns   txnState
-	tenure tenure
+	// regained says that some of those are of this cluster: branches that came back.
+	regained bool
+	gaps     []Gap
+	forks    []fork
+	// dataEnd is the position after the last record that Scan returns anything of.
+	dataEnd uint64
+	trails  map[string]*trail
+	holds   map[string]uint64
+	txns    txnState
+	tenure  tenure
 	// view is nil until the first compaction.
 	view atomic.Pointer[view]
 	// marked says that some trail may have a sequence mark.
@@ -52,6 +60,7 @@ func (s *state) setMark(origin Origin, mark Mark) {
 		s.own = mark
 	} else {
 		put(&s.copied, origin, mark)
+		s.regained = s.regained || origin.Cluster == s.origin.Cluster
 	}
 }
 
@@ -82,6 +91,7 @@ func (s *state) appendHolds(b []byte) []byte {
 }
 
 func (s *state) readHolds(d *varint.Decoder) {
+	clear(s.holds)
 	for range d.Count() {
 		put(&s.holds, string(d.Blob()), d.Number())
 	}
@@ -94,7 +104,7 @@ func (s *state) checkpoint(sizeHint int) []byte {
 	for origin, mark := range s.copied {
 		b = appendOriginMark(b, origin, mark)
 	}
-	b = s.txns.appendTo(s.tenure.appendTo(appendFlag(s.currentView().appendTo(s.appendHolds(b)), s.terminated)))
+	b = s.txns.appendTo(s.tenure.appendTo(appendFlag(s.currentView().appendTo(s.appendHolds(s.appendHistory(b))), s.terminated)))
 	b = binary.AppendUvarint(b, uint64(len(s.trails)))
 	for producer, t := range s.trails {
 		b = t.appendTo(varint.AppendBlob(b, producer))
@@ -102,11 +112,23 @@ func (s *state) checkpoint(sizeHint int) []byte {
 	return s.subscriptions.AppendCheckpoint(b)
 }
 
+// checkpointMark returns an origin's mark in a checkpoint.
+func checkpointMark(d *varint.Decoder, origin Origin) Mark {
+	_, _ = d.Number(), d.Number()
+	for range d.Count() {
+		if other, mark := readOriginMark(d); other == origin {
+			return mark
+		}
+	}
+	return Mark{}
+}
+
 func (s *state) restore(d *varint.Decoder) error {
 	s.messages, s.bytes = d.Number(), d.Number()
 	for range d.Count() {
 		s.setMark(readOriginMark(d))
 	}
+	s.readHistory(d)
 	s.readHolds(d)
 	s.readView(d)
 	s.terminated, s.tenure = d.Number() != 0, readTenure(d)
@@ -127,13 +149,20 @@ func (s *state) replay(r *segment.Record) error {
 	switch {
 	case d.Err != nil:
 	case k == kindEntries:
-		return s.replayRun(readRun(r))
+		return s.replayRun(readRun(r), true)
 	case k == kindCheckpoint:
 		return s.restore(&d)
 	case k == kindSubscriptions:
 		return s.subscriptions.Apply(d.Rest)
-	case k == kindMark:
-		s.setMark(readOriginMark(&d))
+	case k == kindWithheld:
+		return s.replayRun(readOffsetless(k, d, r), false)
+	case k == kindGap:
+		origin, end := readOriginMark(&d)
+		s.skip(origin, end, GapReason(d.Blob()))
+		s.dataEnd = r.Position + 1
+	case k == kindFork:
+		origin, at := readOriginMark(&d)
+		s.fork(origin, at, r.Position)
 	case k == kindHolds:
 		s.readHolds(&d)
 	case k == kindJoinTxn:
@@ -155,7 +184,8 @@ func (s *state) replay(r *segment.Record) error {
 	return d.Err
 }
 
-func (s *state) replayRun(run runReader) error {
+func (s *state) replayRun(run runReader, counted bool) error {
+	s.dataEnd = run.position + 1
 	var t *trail
 	if producer := run.producerName(); producer != "" {
 		t = s.trailOf(producer)
@@ -171,8 +201,9 @@ func (s *state) replayRun(run runReader) error {
 	}
 	mark := run.mark
 	for e, sequence, ok := run.next(); ok; e, sequence, ok = run.next() {
-		mark = mark.Add(e.Data)
-		s.count(e.Messages, len(e.Data))
+		if mark = mark.add(e.Data, run.checksum(e.Data, sequence)); counted {
+			s.count(e.Messages, len(e.Data))
+		}
 		if t != nil {
 			t.add(sent{sequence: sequence, offset: e.Offset, checksum: entry.Checksum(e.Data)})
 		}

@@ -127,7 +127,9 @@ func (t *Topic) Subscriptions() *subscription.Set { return t.state.subscriptions
 func (t *Topic) Bounds() (start, end uint64) { return t.start.Load(), t.end.Load() }
 
 func (t *Topic) appendRecord(body []byte, entries int) {
-	t.next = t.log.Append(body, uint32(entries), false)
+	if t.next = t.log.Append(body, uint32(entries), false); entries > 0 {
+		t.state.dataEnd = t.next.Position
+	}
 	t.sinceCheckpoint += len(body)
 	t.traffic.Add(uint64(len(body)))
 }
