@@ -21,7 +21,7 @@ type place struct {
 // places visits all entries of the record that holds an offset, or of the first
 // record if that one is gone.
 func (t *Topic) places(ctx context.Context, offset uint64, visit func(p place, data []byte)) error {
-	return t.readRuns(ctx, offset, 1, func(run *runReader, _ uint64, _ bool) {
+	return t.readRuns(ctx, offset, t.end.Load(), 1, func(run *runReader, _ uint64, _ bool) {
 		before := run.before
 		for e, _, ok := run.next(); ok; e, _, ok = run.next() {
 			visit(place{offset: e.Offset, before: before, size: uint64(len(e.Data)), appended: e.Time}, e.Data)
