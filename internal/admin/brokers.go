@@ -85,7 +85,8 @@ func (s *server) allDefaults(*http.Request) (any, error) {
 	return all, nil
 }
 
-// setDefault answers 200 with no body, as Pulsar does.
+// setDefault answers 200 with no body, as Pulsar does, and no content type: Java's
+// client would wait for ever for a way to parse an empty text.
 func (s *server) setDefault(r *http.Request) (any, error) {
 	name, value := r.PathValue("name"), r.PathValue("value")
 	if !slices.Contains(policy.DefaultNames(), name) {
@@ -99,5 +100,5 @@ func (s *server) setDefault(r *http.Request) (any, error) {
 			}
 		}
 	}
-	return plainText(""), s.Catalog.SetDefault(r.Context(), name, value)
+	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), s.Catalog.SetDefault(r.Context(), name, value)
 }
