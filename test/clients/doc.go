@@ -1,12 +1,24 @@
 // Package clients tests Longhaul with Pulsar's official Go, Java and Python
-// clients, unchanged. It needs Java 17, Maven and Python 3.10 or later, so its
+// clients, unchanged. It needs Java 17, Maven and Python 3.11 or later, so its
 // tests are behind a build tag:
 //
 //	go test -tags clients ./test/clients
 //
 // The tests install the pinned clients under the user's cache directory.
 //
-// Each language has one small program, with two commands:
+// # Features
+//
+// TestFeatures runs the checks under testdata/java/checks and
+// testdata/python/checks. One process runs all of a language's checks in
+// parallel, each in a namespace of its own. Its argument is a regular expression
+// that picks them, from the flag -checks. It prints "plan NAME" for each, and
+// later "pass NAME", or "fail NAME" and the reason in base64. Its settings are
+// the variables that start with CHECK_ in features_test.go. Without CHECK_KEYS it
+// leaves out the checks of security and of PulsarAdmin.
+//
+// # Streams
+//
+// For the other tests each language has one small program, with two commands:
 //
 //	produce URL TOPIC,batched|unbatched,COMPRESSION ...
 //	consume URL COUNT TOPIC ...

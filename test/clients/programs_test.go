@@ -37,22 +37,33 @@ func goProgram(t *testing.T) program {
 	return program{binary}
 }
 
+// java starts a JVM that is quick to start and light on the CPU.
+var java = program{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+
 func javaProgram(t *testing.T) program {
+	return slices.Concat(java, program{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", javaLibraries(t), "testdata/java/Client.java"})
+}
+
+// javaLibraries is a class path with the Java client.
+func javaLibraries(t *testing.T) string {
 	const pom = "testdata/java/pom.xml"
 	jars := installed(t, "java", pom, func(dir string) {
 		tool(t, "mvn", "--batch-mode", "--quiet", "--file", pom,
 			"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies", "-DoutputDirectory="+dir)
 	})
-	return program{"java", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(jars, "*"), "testdata/java/Client.java"}
+	return filepath.Join(jars, "*")
 }
 
-func pythonProgram(t *testing.T) program {
+func pythonProgram(t *testing.T) program { return program{python(t), "testdata/python/client.py"} }
+
+// python is an interpreter with the Python client.
+func python(t *testing.T) string {
 	const requirements = "testdata/python/requirements.txt"
 	venv := installed(t, "python", requirements, func(dir string) {
 		tool(t, "python3", "-m", "venv", dir)
 		tool(t, filepath.Join(dir, "bin", "pip"), "install", "--quiet", "--requirement", requirements)
 	})
-	return program{filepath.Join(venv, "bin", "python"), "testdata/python/client.py"}
+	return filepath.Join(venv, "bin", "python")
 }
 
 // installed gives a cache directory that install has filled, once for each content of the manifest.

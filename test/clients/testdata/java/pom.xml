@@ -1,5 +1,5 @@
 <project xmlns="http://maven.apache.org/POM/4.0.0">
-  <!-- Pins the jars that Client.java runs with. The test copies them out with the dependency plugin. -->
+  <!-- Pins the jars that the Java programs run with. The test copies them out with the dependency plugin. -->
   <modelVersion>4.0.0</modelVersion>
   <groupId>longhaul</groupId>
   <artifactId>client-test</artifactId>
@@ -9,7 +9,23 @@
     <dependency>
       <groupId>org.apache.pulsar</groupId>
       <artifactId>pulsar-client</artifactId>
-      <version>4.0.7</version>
+      <version>4.2.4</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.pulsar</groupId>
+      <artifactId>pulsar-client-admin</artifactId>
+      <version>4.2.4</version>
+    </dependency>
+    <dependency>
+      <groupId>com.google.protobuf</groupId>
+      <artifactId>protobuf-java</artifactId>
+      <version>3.25.5</version>
+    </dependency>
+    <dependency>
+      <!-- The client needs it to encrypt, and does not declare it. -->
+      <groupId>com.github.ben-manes.caffeine</groupId>
+      <artifactId>caffeine</artifactId>
+      <version>3.2.4</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
