@@ -175,7 +175,7 @@ func TestSummarizeRefusesImpossibleMetadata(t *testing.T) {
 		"11 messages cannot fit in 60":     metadata(t, &pb.Metadata{BatchSize: n(11)}),
 		"101 messages cannot fit in 600":   metadata(t, &pb.Metadata{BatchSize: n(101), Compression: lz4, UncompressedSize: new(uint32(600))}),
 		"uncompressed size of 4294967295":  metadata(t, &pb.Metadata{Compression: lz4, UncompressedSize: new(uint32(math.MaxUint32))}),
-		"no chunk 3 of 3":                  metadata(t, &pb.Metadata{ChunkCount: n(3), ChunkIndex: n(3), ChunkedSize: n(180)}),
+		"no chunk -1 of 3":                 metadata(t, &pb.Metadata{ChunkCount: n(3), ChunkIndex: n(-1), ChunkedSize: n(180)}),
 		"of 3 in a message of -1 bytes":    metadata(t, &pb.Metadata{ChunkCount: n(3), ChunkIndex: n(0), ChunkedSize: n(-1)}),
 		"a message of 2147483647 chunks;":  metadata(t, &pb.Metadata{ChunkCount: n(math.MaxInt32), ChunkedSize: n(math.MaxInt32)}),
 		"field 13 of the message metadata": append(metadata(t, &pb.Metadata{}), 13<<3|2, 0),
@@ -187,6 +187,8 @@ func TestSummarizeRefusesImpossibleMetadata(t *testing.T) {
 	summary, err := (&wire.Entry{Metadata: metadata(t, &pb.Metadata{BatchSize: n(10)}), Payload: make([]byte, 60)}).Summarize()
 	require.NoError(t, err)
 	require.Equal(t, wire.Summary{PublishTime: 2, Messages: 10, Batch: true}, summary)
+	_, err = (&wire.Entry{Metadata: metadata(t, &pb.Metadata{ChunkCount: n(3), ChunkIndex: n(3), ChunkedSize: n(180)})}).Summarize()
+	require.NoError(t, err, "a chunk past the last")
 }
 
 // endless repeats a stream, in reads as large as they are asked for.

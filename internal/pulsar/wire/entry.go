@@ -148,7 +148,8 @@ func (e *Entry) Summarize() (Summary, error) {
 		return s, malformed("a batch of %d messages cannot fit in %d bytes", s.Messages, size)
 	case chunks < 0 || chunks > MaxChunks:
 		return s, malformed("a message of %d chunks; the limit is %d", chunks, MaxChunks)
-	case chunks > 1 && (chunk < 0 || chunk >= chunks || chunkedSize < chunks):
+	case chunks > 1 && (chunk < 0 || chunkedSize < chunks):
+		// An index past the last passes, as in Pulsar: consumers drop a chunk that is out of turn.
 		return s, malformed("there is no chunk %d of %d in a message of %d bytes", chunk, chunks, chunkedSize)
 	}
 	return s, nil
