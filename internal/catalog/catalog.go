@@ -1,6 +1,8 @@
 // Package catalog knows what exists in a cluster: tenants, namespaces, and topics
 // with their partition counts and shadow topics. A namespace or a topic holds its
 // own Config (policies, properties and permissions), so that goes when it does.
+// For links it keeps the versions of shared settings (shared.go), what deleted topics
+// leave behind (tombstone.go), and Pulsar's records of other clusters (clusters.go).
 //
 // It lives in the metadata store and is read from a watched cache. Methods
 // that take a context ask the store before they say that something is missing,
@@ -46,6 +48,9 @@ type Catalog struct {
 	namespaces *meta.CachedTable[container[Policies]]
 	topics     *meta.CachedTable[Definition]
 	defaults   *meta.CachedTable[policy.Defaults]
+	erasures   *meta.CachedTable[Erasure]
+	clusters   *meta.CachedTable[ClusterRecord]
+	tombstones *meta.Table[[]HighWater]
 	censuses   *meta.Table[census]
 	counting   *semaphore.Weighted
 	resolver   resolver
@@ -72,6 +77,13 @@ func Open(ctx context.Context, store *meta.Store, cluster string) (*Catalog, err
 	if c.defaults, err = meta.NewCachedTable[policy.Defaults](ctx, store, "defaults"); err != nil {
 		return nil, err
 	}
+	if c.erasures, err = meta.NewCachedTable[Erasure](ctx, store, "erasures"); err != nil {
+		return nil, err
+	}
+	if c.clusters, err = meta.NewCachedTable[ClusterRecord](ctx, store, "cluster-records"); err != nil {
+		return nil, err
+	}
+	c.tombstones = meta.NewTable[[]HighWater](store, "tombstones")
 	// Watchers are called in order, so this one comes before any that asks a Tracker.
 	c.WatchPolicies(func() { c.resolver.generation.Add(1) })
 	if c.tenants.Len() > 0 {

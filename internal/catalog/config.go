@@ -27,6 +27,16 @@ type Config struct {
 	Grants     map[string]policy.Grant `json:"grants,omitempty"`
 	// SubscriptionRoles, on a namespace, keep each subscription of that name to these roles.
 	SubscriptionRoles map[string][]string `json:"subscription_roles,omitempty"`
+	// AllowedClusters, on a namespace, are those that it may be routed to or from.
+	// Empty allows all.
+	AllowedClusters []string `json:"allowed_clusters,omitempty"`
+	// Rule, on a namespace, is the last Plan with globs that was set in this cluster.
+	Rule *Rule `json:"rule,omitempty"`
+
+	// Versions has the last change of each shared setting that was ever set.
+	Versions map[string]Version `json:"versions,omitempty"`
+	// Overridden has the shared value of each policy that has another one in Policy.
+	Overridden map[string]json.RawMessage `json:"overridden,omitempty"`
 }
 
 // unconfigured stands in for the Config of a topic that has none.
@@ -141,10 +151,12 @@ func (c *Catalog) revise(config **Config, level policy.Level, edit func(*Config)
 	if *config == nil {
 		*config = &Config{}
 	}
+	before := (*config).sharedValues()
 	if err := edit(*config); err != nil {
 		return err
 	}
 	(*config).Version = c.next((*config).Version)
+	(*config).stamp(before)
 	return (*config).check(level)
 }
 

@@ -17,6 +17,9 @@ import (
 type container[T any] struct {
 	Settings T    `json:"settings"`
 	Deleting bool `json:"deleting,omitempty"`
+	// Implied is set if a link made it. It may then be created once more, as
+	// people do who set up each of their clusters alike.
+	Implied bool `json:"implied,omitempty"`
 }
 
 func missing(notFound error, key string) error { return fmt.Errorf("%w: %s", notFound, key) }
@@ -37,6 +40,17 @@ func change[T any](ctx context.Context, table *meta.CachedTable[container[T]], k
 		return edit(c)
 	})
 	return err
+}
+
+// claim edits a container that is Implied, and otherwise returns exists.
+func claim[T any](ctx context.Context, table *meta.CachedTable[container[T]], key string, exists error, edit func(*T) error) error {
+	return change(ctx, table, key, exists, func(c *container[T]) error {
+		if !c.Implied {
+			return exists
+		}
+		c.Implied = false
+		return edit(&c.Settings)
+	})
 }
 
 // createIn adds a child to a container.

@@ -81,6 +81,19 @@ func (c *Catalog) CreateTopic(ctx context.Context, name names.Topic, partitions 
 
 // CreateTopicWith is CreateTopic for a topic that has properties from the start.
 func (c *Catalog) CreateTopicWith(ctx context.Context, name names.Topic, partitions int, properties map[string]string) error {
+	return c.createTopic(ctx, name, partitions, func(d *Definition) error { return c.setFirstProperties(d, properties) })
+}
+
+// CreateLocalTopic is CreateTopicWith for a topic that links leave alone until it
+// has messages.
+func (c *Catalog) CreateLocalTopic(ctx context.Context, name names.Topic, partitions int, properties map[string]string) error {
+	return c.createTopic(ctx, name, partitions, func(d *Definition) error {
+		d.LocalOnly = true
+		return c.setFirstProperties(d, properties)
+	})
+}
+
+func (c *Catalog) createTopic(ctx context.Context, name names.Topic, partitions int, complete func(*Definition) error) error {
 	if err := c.checkNew(ctx, name, partitions); err != nil {
 		return err
 	}
@@ -88,7 +101,7 @@ func (c *Catalog) CreateTopicWith(ctx context.Context, name names.Topic, partiti
 	if partitions == 0 {
 		definition = c.newLog()
 	}
-	if err := c.setFirstProperties(&definition, properties); err != nil {
+	if err := complete(&definition); err != nil {
 		return err
 	}
 	for key := name.Path(); ; {

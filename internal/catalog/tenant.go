@@ -40,7 +40,10 @@ func (c *Catalog) CreateTenant(ctx context.Context, name string, tenant Tenant) 
 	}
 	err := c.tenants.Create(ctx, name, container[Tenant]{Settings: tenant})
 	if errors.Is(err, meta.ErrExists) {
-		return fmt.Errorf("tenant %s %w", name, ErrExists)
+		return claim(ctx, c.tenants, name, fmt.Errorf("tenant %s %w", name, ErrExists), func(t *Tenant) error {
+			*t = tenant
+			return nil
+		})
 	}
 	return err
 }

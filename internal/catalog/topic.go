@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"time"
 
@@ -26,7 +27,8 @@ type Definition struct {
 	// LedgerBase is the ledger in the id of the topic's first message. It is the
 	// metadata revision at creation, which is above every ledger of an earlier
 	// topic of that name: filling a ledger takes many segments, and each segment
-	// takes a revision.
+	// takes a revision. To that the cluster's name adds a number below 2^24, so
+	// that one cluster's ids are unlikely to mean anything in another.
 	LedgerBase int64 `json:"ledger_base,omitempty"`
 
 	Partitions int `json:"partitions,omitempty"`
@@ -36,6 +38,8 @@ type Definition struct {
 	Deleting bool `json:"deleting,omitempty"`
 	// Shadowed says that it ever had a shadow topic.
 	Shadowed bool `json:"shadowed,omitempty"`
+	// LocalOnly keeps links from creating the topic elsewhere while it is empty.
+	LocalOnly bool `json:"local_only,omitempty"`
 	// Config is nil until something is set, and always for a partition.
 	Config *Config `json:"config,omitempty"`
 
@@ -50,7 +54,8 @@ type Definition struct {
 func now() uint32 { return uint32(time.Now().Unix()) }
 
 func (c *Catalog) newLog() Definition {
-	return Definition{Log: segment.LogID(rand.Uint64() | 1<<63), LedgerBase: c.store.Revision() + 1, Created: now()}
+	spread := int64(crc32.ChecksumIEEE([]byte(c.cluster)) >> 8)
+	return Definition{Log: segment.LogID(rand.Uint64() | 1<<63), LedgerBase: c.store.Revision() + 1 + spread, Created: now()}
 }
 
 // Cached returns the definition of a plain topic or partition, if this node
@@ -194,22 +199,29 @@ func (c *Catalog) DeleteTopic(ctx context.Context, name names.Topic) error {
 			return c.missingTopic(ctx, name)
 		case item.Value.Source != "":
 			err = c.removeShadowTopic(ctx, item)
-		case item.Value.Partitions > 0 && !item.Value.Deleting:
-			item.Value.Deleting = true
-			if _, err = c.store.Commit(ctx, []meta.Guard{c.topics.At(item.Key, item.Revision)}, c.topics.Put(item.Key, item.Value)); err == nil {
-				continue
-			}
-		case item.Value.Partitions > 0:
-			if err = c.deletePartitions(ctx, name); err == nil {
-				err = c.remove(ctx, item)
-			}
 		default:
-			err = c.remove(ctx, item)
+			err = c.deleteItem(ctx, item)
 		}
 		if !errors.Is(err, meta.ErrConflict) {
 			return err
 		}
 	}
+}
+
+// deleteItem removes a topic as it was read, with more operations in the last commit.
+// After meta.ErrConflict the caller reads it again.
+func (c *Catalog) deleteItem(ctx context.Context, item meta.Item[Definition], also ...meta.Op) (err error) {
+	if item.Value.Partitions > 0 && !item.Value.Deleting {
+		item.Value.Deleting = true
+		item.Revision, err = c.store.Commit(ctx, []meta.Guard{c.topics.At(item.Key, item.Revision)}, c.topics.Put(item.Key, item.Value))
+	}
+	if err == nil && item.Value.Partitions > 0 {
+		err = c.deletePartitions(ctx, names.TopicAt(item.Key))
+	}
+	if err != nil {
+		return err
+	}
+	return c.remove(ctx, item, also...)
 }
 
 func (c *Catalog) deletePartitions(ctx context.Context, name names.Topic) error {
@@ -227,8 +239,8 @@ func (c *Catalog) deletePartitions(ctx context.Context, name names.Topic) error 
 	return group.Wait()
 }
 
-func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition]) error {
-	ops := []meta.Op{c.topics.Remove(item.Key)}
+func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition], also ...meta.Op) error {
+	ops := append(also, c.topics.Remove(item.Key))
 	if _, index := names.TopicAt(item.Key).SplitPartition(); index < 0 {
 		ops = append(ops, c.detach(item.Key)...)
 	}
