@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/longhaul-mq/longhaul/internal/auth"
-	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 )
@@ -17,8 +16,6 @@ import (
 func (s *server) brokerRoutes() []route {
 	const configuration = v2 + "/brokers/configuration"
 	routes := []route{
-		handle("GET "+v2+"/clusters/{cluster}", auth.Operate, s.getCluster),
-		handle("PUT "+v2+"/clusters/{cluster}", auth.Operate, s.createCluster),
 		handle("GET "+v2+"/brokers/leaderBroker", auth.Operate, s.leaderBroker),
 		prompt("GET "+configuration, auth.Operate, defaultNames),
 		prompt("GET "+configuration+"/{$}", auth.Operate, defaultNames),
@@ -30,36 +27,11 @@ func (s *server) brokerRoutes() []route {
 	for _, part := range []string{"functions", "worker", "worker-stats", "source", "sources", "sink", "sinks", "packages"} {
 		routes = append(routes, prompt(v2+"/"+part+"/", auth.Connect, refuseFunctions), prompt("/admin/v3/"+part+"/", auth.Connect, refuseFunctions))
 	}
-	return routes
+	return append(routes, s.clusterRecordRoutes()...)
 }
 
 func refuseFunctions(*http.Request) (any, error) {
 	return nil, unsupported("Longhaul runs no Functions or connectors and keeps no packages; run that code as a client")
-}
-
-// clusterData is Pulsar's ClusterData.
-type clusterData struct {
-	AdminURL      string `json:"serviceUrl,omitempty"`
-	AdminURLTLS   string `json:"serviceUrlTls,omitempty"`
-	ServiceURL    string `json:"brokerServiceUrl,omitempty"`
-	ServiceURLTLS string `json:"brokerServiceUrlTls,omitempty"`
-}
-
-func (s *server) getCluster(r *http.Request) (any, error) {
-	switch cluster := r.PathValue("cluster"); {
-	case cluster == s.Catalog.Cluster():
-		return clusterData{s.Node.AdminURL, s.Node.AdminURLTLS, s.Node.ServiceURL, s.Node.ServiceURLTLS}, nil
-	case slices.Contains(s.clusters(), cluster):
-		return nil, unsupported("a link does not tell where clients reach cluster %s; ask a node of it", cluster)
-	}
-	return nil, refuse(errNoEndpoint, "Cluster does not exist")
-}
-
-func (s *server) createCluster(r *http.Request) (any, error) {
-	if slices.Contains(s.clusters(), r.PathValue("cluster")) {
-		return nil, refuse(catalog.ErrExists, "Cluster already exists")
-	}
-	return nil, unsupported("a cluster becomes known by being linked; use 'longhaul link invite'")
 }
 
 // leaderBroker names the same live broker whichever node is asked. No broker leads.

@@ -57,11 +57,6 @@ func (s *server) brokerVersion(*http.Request) (any, error) { return plainText(s.
 
 func (s *server) listClusters(*http.Request) (any, error) { return s.clusters(), nil }
 
-// clusters names this cluster and those linked to it.
-func (s *server) clusters() []string {
-	return slices.Sorted(slices.Values(append([]string{s.Catalog.Cluster()}, s.Links.Clusters()...)))
-}
-
 func (s *server) listLinks(*http.Request) (any, error) { return list(s.Links.Status()), nil }
 
 func (s *server) invite(r *http.Request) (any, error) {

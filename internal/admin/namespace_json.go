@@ -29,6 +29,7 @@ func (s *server) getNamespace(r *http.Request, of subject) (any, error) {
 	clusters, err := s.getReplication(r, of)
 	all := map[string]any{
 		"replication_clusters":   clusters,
+		"allowed_clusters":       list(config.AllowedClusters),
 		"bundles":                oneBundle,
 		"properties":             object(config.Properties),
 		"subscription_auth_mode": noAuthMode,
@@ -67,23 +68,19 @@ func (s *server) createNamespace(r *http.Request, ns names.Namespace) (any, erro
 	if err := readBody(r, &body); err != nil {
 		return nil, err
 	}
-	first := catalog.Version{Counter: 1, Cluster: s.Catalog.Cluster()}
-	policies := catalog.Policies{Config: &catalog.Config{Version: first}}
+	policies := catalog.Policies{Config: &catalog.Config{}}
 	for _, key := range slices.Sorted(maps.Keys(body)) {
-		if err := s.readNamespaceMember(r, &policies, key, body[key]); err != nil {
+		if err := s.readNamespaceMember(r, ns, &policies, key, body[key]); err != nil {
 			return nil, err
 		}
 	}
-	if len(policies.Routes) > 0 {
-		policies.RoutesVersion = first
-	}
-	if c := policies.Config; c.Policy == (policy.Settings{}) && len(c.Properties)+len(c.Grants)+len(c.SubscriptionRoles) == 0 {
+	if c := policies.Config; c.Policy == (policy.Settings{}) && len(c.Properties)+len(c.Grants)+len(c.SubscriptionRoles)+len(c.AllowedClusters) == 0 {
 		policies.Config = nil
 	}
 	return nil, s.Catalog.CreateNamespace(r.Context(), ns, policies)
 }
 
-func (s *server) readNamespaceMember(r *http.Request, into *catalog.Policies, key string, text json.RawMessage) error {
+func (s *server) readNamespaceMember(r *http.Request, ns names.Namespace, into *catalog.Policies, key string, text json.RawMessage) error {
 	switch {
 	case key == "bundles", key == "subscription_auth_mode" && string(text) == `"`+noAuthMode+`"`:
 		return nil
@@ -91,11 +88,13 @@ func (s *server) readNamespaceMember(r *http.Request, into *catalog.Policies, ke
 		return badBody(json.Unmarshal(text, &into.Config.Properties))
 	case key == "auth_policies":
 		return readAuthPolicies(into.Config, text)
+	case key == "allowed_clusters":
+		return cmp.Or(badBody(json.Unmarshal(text, &into.Config.AllowedClusters)), s.checkAllowable(ns, into.Config.AllowedClusters))
 	case key == "replication_clusters":
 		var clusters []string
 		err := badBody(json.Unmarshal(text, &clusters))
 		if err == nil && len(clusters) > 0 {
-			into.Routes, err = s.mesh(clusters)
+			into.Routes, err = s.mesh(ns, clusters)
 		}
 		return err
 	}

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -19,6 +20,8 @@ var (
 	errNotAcceptable = errors.New("not acceptable")
 	errUnprocessable = errors.New("unprocessable")
 )
+
+var null = json.RawMessage("null")
 
 var policyStatuses = []errorStatus{
 	{http.StatusBadRequest, []error{policy.ErrSyntax}},
@@ -138,7 +141,13 @@ var neverUnset = []string{"max_topics", "schema_auto_update"}
 
 func (s *server) getPolicy(r *http.Request, of subject, f policy.Field) (any, error) {
 	applied, err := option(r, "applied", false)
-	value := f.Get(&s.config(of).Policy)
+	global, globalErr := option(r, "isGlobal", false)
+	value, err := f.Get(&s.config(of).Policy), cmp.Or(err, globalErr)
+	if shared, overridden := s.config(of).Overridden[f.Name]; overridden && global && !applied {
+		if value = nil; string(shared) != "null" {
+			value = shared
+		}
+	}
 	switch {
 	case err != nil || value != nil:
 		return value, err
@@ -185,26 +194,23 @@ func (s *server) setPolicy(r *http.Request, of subject, f policy.Field) (any, er
 	case len(text) == 0:
 		return nil, refuse(errBadRequest, "the request needs the value of %s; DELETE removes it", f.Paths[of.level])
 	}
-	return nil, s.editPolicies(r, of, func(p *policy.Settings) error { return f.Set(p, text) })
+	return nil, s.editPulsarPolicies(r, of, text, f)
 }
 
 func (s *server) removePolicy(r *http.Request, of subject, f policy.Field) (any, error) {
-	return nil, s.editPolicies(r, of, func(p *policy.Settings) error {
-		f.Clear(p)
-		return nil
-	})
+	return nil, s.editPulsarPolicies(r, of, null, f)
 }
 
 func (s *server) removePolicies(r *http.Request, of subject) (any, error) {
-	return nil, s.editPolicies(r, of, func(p *policy.Settings) error {
-		*p = policy.Settings{}
-		return nil
-	})
+	return nil, s.editPulsarPolicies(r, of, null, policy.Fields...)
 }
 
 func (s *server) getPolicies(_ *http.Request, of subject) (any, error) {
 	config, layers := s.config(of), s.layers(of)
-	return client.Policies{Own: config.Policy, Inherited: policy.Merge(layers[:len(layers)-1]...), Grants: object(config.Grants)}, nil
+	return client.Policies{
+		Own: config.Policy, Inherited: policy.Merge(layers[:len(layers)-1]...), Grants: object(config.Grants),
+		Local: slices.Sorted(maps.Keys(config.Overridden)),
+	}, nil
 }
 
 func (s *server) patchPolicies(r *http.Request, of subject) (any, error) {
@@ -212,37 +218,80 @@ func (s *server) patchPolicies(r *http.Request, of subject) (any, error) {
 	if err := readOwnBody(r, &changes); err != nil {
 		return nil, err
 	}
-	return nil, s.editPolicies(r, of, func(p *policy.Settings) error { return p.Patch(changes) })
+	local, err := option(r, "local", false)
+	if err != nil {
+		return nil, err
+	}
+	return nil, s.editPolicies(r, of, func(c *catalog.Config) error {
+		for name, text := range changes {
+			f, ok := policy.FieldNamed(name)
+			switch {
+			case !ok:
+				return refuse(errBadRequest, "there is no policy %.80q", name)
+			case local && name == policy.Replication:
+				return refuse(errPrecondition, "a topic's clusters are the same in all of them, and cannot be set locally")
+			case local:
+				err = c.SetLocal(f, text)
+			default:
+				err = cmp.Or(c.SetLocal(f, null), c.SetShared(f, text))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// editPulsarPolicies gives fields a value as Pulsar would: on a namespace for all
+// clusters, and on a topic for this one alone unless isGlobal is set.
+func (s *server) editPulsarPolicies(r *http.Request, of subject, text json.RawMessage, fields ...policy.Field) error {
+	global, err := option(r, "isGlobal", false)
+	if err != nil {
+		return err
+	}
+	copied := of.level == policy.OnTopic && len(s.Catalog.RoutesOf(of.topic).Routes) > 0
+	return s.editPolicies(r, of, func(c *catalog.Config) error {
+		for _, f := range fields {
+			_, overridden := c.Overridden[f.Name]
+			switch {
+			case global && copied && !f.Shared() && len(fields) == 1:
+				return refuse(errPrecondition, "%s is each cluster's own; set it in each, without isGlobal", f.Paths[of.level])
+			case global && copied && !f.Shared():
+			case of.level == policy.OnNamespace, !global && !copied && !overridden && bytes.Equal(text, null):
+				err = cmp.Or(c.SetLocal(f, null), c.SetShared(f, text))
+			case global:
+				err = c.SetShared(f, text)
+			default:
+				err = c.SetLocal(f, text)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // editPolicies also makes the checks that need to know the cluster.
-func (s *server) editPolicies(r *http.Request, of subject, edit func(*policy.Settings) error) error {
-	if err := s.refuseIfCopied(r, of.ns, "isGlobal"); err != nil {
-		return err
-	}
+func (s *server) editPolicies(r *http.Request, of subject, edit func(*catalog.Config) error) error {
 	return s.configure(r, of, func(c *catalog.Config) error {
 		before := c.Policy
-		if err := edit(&c.Policy); err != nil {
+		if err := edit(c); err != nil {
 			return err
 		}
 		if size, limit := c.Policy.MaxMessageSize, s.Catalog.Defaults().MaxMessageSize; size != before.MaxMessageSize && size != nil && *size > limit {
 			return refuse(errPrecondition, "a topic's maxMessageSize cannot be more than the cluster's, %d", limit)
 		}
 		if clusters := c.Policy.Replication; clusters != before.Replication && clusters != nil {
-			_, err := s.mesh(*clusters)
+			if !of.topic.Persistent() && len(*clusters) > 1 {
+				return refuse(errPrecondition, "links do not copy non-persistent topics")
+			}
+			_, err := s.mesh(of.ns, *clusters)
 			return err
 		}
 		return nil
 	})
-}
-
-// refuseIfCopied refuses an option that makes a difference only between clusters,
-// if the namespace has routes.
-func (s *server) refuseIfCopied(r *http.Request, ns names.Namespace, name string) error {
-	if policies, err := s.Catalog.Policies(ns); err != nil || len(policies.Routes) == 0 {
-		return err
-	}
-	return refuseOptions(r, name)
 }
 
 // object makes an empty map encode as {}, not null.

@@ -17,7 +17,11 @@ import (
 func (s *server) createTopic(r *http.Request, name names.Topic, partitions int, properties map[string]string) error {
 	text, isShadow := properties[client.ShadowSource]
 	delete(properties, client.ShadowSource)
-	if !isShadow {
+	if local, err := option(r, "createLocalTopicOnly", false); err != nil {
+		return err
+	} else if local && !isShadow {
+		return s.Catalog.CreateLocalTopic(r.Context(), name, partitions, properties)
+	} else if !isShadow {
 		return s.Catalog.CreateTopicWith(r.Context(), name, partitions, properties)
 	}
 	source, err := s.shadowSource(r, text)

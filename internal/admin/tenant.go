@@ -41,11 +41,8 @@ func (s *server) updateTenant(r *http.Request, name string) (any, error) {
 		return nil, err
 	}
 	for _, ns := range s.Catalog.Namespaces(name) {
-		policies, _ := s.Catalog.Policies(ns) // none, if it has just been deleted
-		for _, cluster := range clustersOf(policies.Routes) {
-			if len(tenant.Clusters) > 0 && !slices.Contains(tenant.Clusters, cluster) {
-				return nil, refuse(errPrecondition, "namespace %s has a route with cluster %s; change its routes first", ns, cluster)
-			}
+		if err := s.checkStillAllowed(ns, tenant.Clusters); err != nil {
+			return nil, err
 		}
 	}
 	return nil, s.Catalog.UpdateTenant(r.Context(), name, func(t *catalog.Tenant) error {
@@ -58,6 +55,11 @@ func (s *server) deleteTenant(r *http.Request, name string) (any, error) {
 	if force, err := option(r, "force", false); err != nil {
 		return nil, err
 	} else if force {
+		for _, ns := range s.Catalog.Namespaces(name) {
+			if err := s.checkUnrouted(ns); err != nil {
+				return nil, err
+			}
+		}
 		return nil, s.Catalog.PurgeTenant(r.Context(), name)
 	}
 	return nil, s.Catalog.DeleteTenant(r.Context(), name)

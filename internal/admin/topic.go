@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
+	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 func (s *server) topicRoutes() []route {
@@ -20,6 +22,7 @@ func (s *server) topicRoutes() []route {
 		prompt("GET /lookup/v2/topic/{domain}/{tenant}/{ns}/{topic}", auth.Lookup, onTopic(s.lookup)),
 		prompt(topicPath+"/persistence", auth.Administer, refusePersistence),
 		handle("PUT "+own+"/topics/{tenant}/{ns}/{topic}/shadow-of", auth.Administer, onTopic(s.createListedShadow)),
+		handle("PUT "+own+"/topics/{tenant}/{ns}/{topic}/tombstone", auth.Administer, onTopic(s.bury)),
 		handle("GET "+nsPath+"/topics", auth.Lookup, onNamespace(s.listTopicsByMode)),
 		handle("GET "+v2+"/{domain}/{tenant}/{ns}", auth.Lookup, onNamespace(s.listTopics)),
 		handle("GET "+v2+"/{domain}/{tenant}/{ns}/partitioned", auth.Lookup, onNamespace(s.listPartitionedTopics)),
@@ -81,20 +84,26 @@ func (s *server) createPlainTopic(r *http.Request, name names.Topic) (any, error
 	return nil, s.createTopic(r, name, 0, properties)
 }
 
-// createPartitionedTopic and growTopic cannot keep a count to this cluster, because
-// links always carry it.
 func (s *server) createPartitionedTopic(r *http.Request, name names.Topic) (any, error) {
 	partitions, properties, err := readPartitions(r)
-	if err := cmp.Or(err, s.refuseIfCopied(r, name.Namespace(), "createLocalTopicOnly")); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return nil, s.createTopic(r, name, partitions, properties)
 }
 
+// growTopic takes updateLocalTopicOnly only where it is true anyway, because a
+// partition cannot be copied to a cluster that lacks it.
 func (s *server) growTopic(r *http.Request, name names.Topic) (any, error) {
 	partitions, properties, err := readPartitions(r)
-	if err := cmp.Or(err, refuseProperties(properties), s.refuseIfCopied(r, name.Namespace(), "updateLocalTopicOnly")); err != nil {
+	if err := cmp.Or(err, refuseProperties(properties)); err != nil {
 		return nil, err
+	}
+	routes, own := s.Catalog.RoutesOf(name).Routes, s.Catalog.Cluster()
+	if slices.ContainsFunc(s.Links.Clusters(), func(linked string) bool { return catalog.Feeds(routes, own, linked) }) {
+		if err := refuseOptions(r, "updateLocalTopicOnly"); err != nil {
+			return nil, err
+		}
 	}
 	if now := s.Catalog.Whole(name).Partitions; partitions < now {
 		return nil, refuse(errUnprocessable, "Desired partitions %d can't be less than the current partitions %d.", partitions, now)
@@ -161,10 +170,12 @@ func (s *server) deletePartitionedTopic(r *http.Request, name names.Topic) (any,
 
 func (s *server) deleteTopic(r *http.Request, name names.Topic, partitioned bool) error {
 	force, err := option(r, "force", false)
-	if err != nil {
+	everywhere, everywhereErr := option(r, "everywhere", false)
+	if err := cmp.Or(err, everywhereErr); err != nil {
 		return err
 	}
-	if _, err := s.logsOfShape(r.Context(), name, partitioned); err != nil {
+	logs, err := s.logsOfShape(r.Context(), name, partitioned)
+	if err != nil {
 		return err
 	}
 	if !force {
@@ -172,5 +183,31 @@ func (s *server) deleteTopic(r *http.Request, name names.Topic, partitioned bool
 			return err
 		}
 	}
+	if logs.shadow.Source != "" || !name.Persistent() || !s.Catalog.EverRouted(name) {
+		return s.Catalog.DeleteTopic(r.Context(), name)
+	} else if everywhere {
+		return s.Catalog.DeleteEverywhere(r.Context(), name)
+	}
+	err = s.forEach(r.Context(), logs, action{
+		skipUnused: true,
+		here:       func(ctx context.Context, _ int, t *topic.Topic) error { return s.Links.Bury(ctx, t) },
+		there:      func(ctx context.Context, i int, owner *client.Client) error { return owner.Bury(ctx, logs.names[i]) },
+	})
+	// A deletion that failed halfway has left its marks already.
+	if err == nil || s.Catalog.Whole(name).Deleting {
+		err = s.Catalog.Bury(r.Context(), name, nil)
+	}
+	if err != nil {
+		return err
+	}
 	return s.Catalog.DeleteTopic(r.Context(), name)
+}
+
+// bury is the part of deleteTopic that a partition's owner does.
+func (s *server) bury(r *http.Request, name names.Topic) (any, error) {
+	t, err := s.Broker.Open(r.Context(), name, false)
+	if err != nil {
+		return nil, err
+	}
+	return nil, s.Links.Bury(r.Context(), t)
 }

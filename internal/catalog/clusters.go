@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,18 +10,17 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
-// ErrClusterNotFound is a cluster that has no record.
-var ErrClusterNotFound = errors.New("no such cluster")
-
 // ClusterRecord is what Pulsar's admin API was told of a cluster.
 type ClusterRecord struct {
 	// Data is Pulsar's ClusterData as it was given. It may hold credentials.
 	Data map[string]json.RawMessage `json:"data"`
 	// Paired is set once there has been a link with the cluster, since Data was set.
 	Paired bool `json:"paired,omitempty"`
-	// Waiting says why the link is not yet as it should be, and Since from when.
+	// Waiting says why the link is not yet as it should be, Since from when, and
+	// Noted when the reason was written.
 	Waiting string    `json:"waiting,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
+	Noted time.Time `json:"noted,omitzero"`
 }
 
 // ClusterRecords returns all records by name. They must not be changed.

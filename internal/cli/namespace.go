@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -78,7 +76,7 @@ func newNamespaceDescribeCommand() *cobra.Command {
 		Short:   "Show a namespace's durability, routes, policies, grants and number of topics",
 		Example: "  longhaul namespace describe public/default",
 	}, func(cmd *cobra.Command, api *client.Client, ns names.Namespace) error {
-		routes, err := api.Routes(cmd.Context(), string(ns))
+		routing, err := api.Routing(cmd.Context(), ns)
 		if err != nil {
 			return err
 		}
@@ -94,12 +92,12 @@ func newNamespaceDescribeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		value := map[string]any{"name": ns, "durability": durability, "routes": routes, "topics": len(topics), "policies": policies}
+		value := map[string]any{"name": ns, "durability": durability, "routes": routing.Routes, "primary": routing.Primary, "topics": len(topics), "policies": policies}
 		return report(cmd, value, func(w io.Writer) {
 			t := newTable(w)
 			t.row("Namespace", ns)
 			t.row("Durability", durability)
-			t.row("Routes", formatRoutes(routes))
+			t.row("Routes", formatRouting(routing))
 			t.row("Topics", len(topics))
 			policyRows(t, policies)
 			t.end()
@@ -120,23 +118,27 @@ traffic. New routes replace the old ones, and delete no messages.
   longhaul namespace set public/default --size-quota 10GB,evict --publish-rate 5000
   longhaul namespace set public/default --durability regions=2
   longhaul namespace set public/default --replicate east,west
-  longhaul namespace set public/default --replicate 'edge1>hub,edge2>hub'
-  longhaul namespace set public/default --replicate ''`,
+  longhaul namespace set public/default --replicate east,west --primary east
+  longhaul namespace set public/default --replicate 'edge*>hub,hub>edge1' --from now
+  longhaul namespace set public/default --replicate none`,
 	}
-	replicate := cmd.Flags().String("replicate", "", "`routes`: a,b for a full mesh, 'a>b,b>c' for single directions, '' for none")
+	routeChange := addRouteFlags(cmd)
 	level := cmd.Flags().String("durability", "", "`rule`: default, local (in the owner's region only) or regions=N")
 	addPolicyFlags(cmd, policy.OnNamespace)
+	setPolicies := addLocalFlag(cmd)
 	return onNamespace(cmd, func(cmd *cobra.Command, api *client.Client, ns names.Namespace) error {
-		setRoutes, setDurability := cmd.Flags().Changed("replicate"), cmd.Flags().Changed("durability")
+		routing, err := routeChange()
+		if err != nil {
+			return err
+		}
+		setRoutes, setDurability := routing != nil, cmd.Flags().Changed("durability")
 		changes, err := policyChanges(cmd)
 		if err != nil {
 			return err
 		} else if !setRoutes && !setDurability && len(changes) == 0 {
 			return usagef("nothing to set: give --durability, --replicate or a policy, such as --retention")
-		}
-		routes, err := parseRoutes(*replicate)
-		if err != nil {
-			return usagef("--replicate: %w", err)
+		} else if setRoutes && cmd.Flags().Changed("local") {
+			return usagef("--local is for policies; routes are the same in every cluster")
 		}
 		durability, err := catalog.ParseDurability(*level)
 		if err != nil && setDurability {
@@ -150,15 +152,22 @@ traffic. New routes replace the old ones, and delete no messages.
 			changed["durability"], text = durability, fmt.Sprintf("Durability of %s: %s\n", ns, durability)
 		}
 		if setRoutes {
-			if err := api.SetRoutes(cmd.Context(), string(ns), routes); err != nil && setDurability {
+			if err := api.ChangeRouting(cmd.Context(), ns, *routing); err != nil && setDurability {
 				return fmt.Errorf("the durability is set, but not the routes: %w", err)
 			} else if err != nil {
 				return err
 			}
-			changed["routes"], text = routes, text+fmt.Sprintf("Routes of %s: %s\n", ns, formatRoutes(routes))
+			now, err := api.Routing(cmd.Context(), ns)
+			if err != nil {
+				return err
+			}
+			changed["routes"], text = now.Routes, text+fmt.Sprintf("Routes of %s: %s\n", ns, formatRouting(now))
+			if now.Primary != nil {
+				changed["primary"] = now.Primary
+			}
 		}
 		if len(changes) > 0 {
-			if err := api.SetPolicies(cmd.Context(), client.OfNamespace(ns), changes); err != nil && text != "" {
+			if err := setPolicies(api, client.OfNamespace(ns), changes); err != nil && text != "" {
 				return fmt.Errorf("the policies are not set, though the rest is: %w", err)
 			} else if err != nil {
 				return err
@@ -180,49 +189,4 @@ func newNamespaceDeleteCommand() *cobra.Command {
 		}
 		return reportChange(cmd, "Namespace", ns, "deleted")
 	})
-}
-
-// parseRoutes reads a mesh, "a,b", or directed routes, "a>b,b>a".
-func parseRoutes(text string) ([]catalog.Route, error) {
-	if strings.TrimSpace(text) == "" {
-		return []catalog.Route{}, nil
-	}
-	var mesh []string
-	var routes []catalog.Route
-	for item := range strings.SplitSeq(text, ",") {
-		ends := strings.Split(item, ">")
-		for i := range ends {
-			ends[i] = strings.TrimSpace(ends[i])
-			if err := names.Check("cluster", ends[i]); err != nil {
-				return nil, err
-			}
-		}
-		switch len(ends) {
-		case 1:
-			mesh = append(mesh, ends[0])
-		case 2:
-			routes = append(routes, catalog.Route{From: ends[0], To: ends[1]})
-		default:
-			return nil, fmt.Errorf("%q has more than one '>'; write each route on its own, as in 'a>b,b>c'", item)
-		}
-	}
-	if mesh == nil {
-		return routes, nil
-	}
-	if routes != nil {
-		return nil, fmt.Errorf("%q mixes a list of clusters with directed routes; use one form", text)
-	}
-	// An unquoted a>b reaches us as "a", and must not switch copying off.
-	if routes = catalog.Mesh(mesh...); len(routes) == 0 {
-		return nil, fmt.Errorf("%q names one cluster; name two or more, put quotes around 'a>b', or give '' to stop copying", text)
-	}
-	return routes, nil
-}
-
-func formatRoutes(routes []catalog.Route) string {
-	var items []string
-	for _, route := range routes {
-		items = append(items, route.From+">"+route.To)
-	}
-	return cmp.Or(strings.Join(items, ","), "none")
 }

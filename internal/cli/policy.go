@@ -39,6 +39,8 @@ func newTopicSetCommand() *cobra.Command {
 		Args: positional("TOPIC"),
 	}
 	addPolicyFlags(cmd, policy.OnTopic)
+	setPolicies := addLocalFlag(cmd)
+	clusters := cmd.Flags().StringSlice("replicate", nil, "`clusters` to copy it between, in place of its namespace's routes, or inherit")
 	return reporting(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		topic, err := parseSubject(policy.OnTopic, args[0])
 		if err != nil {
@@ -47,16 +49,32 @@ func newTopicSetCommand() *cobra.Command {
 		changes, err := policyChanges(cmd)
 		if err != nil {
 			return err
-		} else if len(changes) == 0 {
+		} else if slices.Equal(*clusters, []string{"inherit"}) {
+			changes[policy.Replication] = nil
+		} else if cmd.Flags().Changed("replicate") {
+			changes[policy.Replication] = *clusters
+		}
+		if len(changes) == 0 {
 			return usagef("nothing to set: give a policy, such as --retention")
 		}
-		if err := api.SetPolicies(cmd.Context(), topic, changes); err != nil {
+		if err := setPolicies(api, topic, changes); err != nil {
 			return err
 		}
 		return report(cmd, map[string]any{"name": topic.Name, "policies": changes}, func(w io.Writer) {
 			fmt.Fprint(w, formatChanges(topic, changes))
 		})
 	})
+}
+
+// addLocalFlag returns a function that sets policies where --local says.
+func addLocalFlag(cmd *cobra.Command) func(*client.Client, client.Subject, map[string]any) error {
+	local := cmd.Flags().Bool("local", false, "set the policies in this cluster alone, over those that linked clusters share")
+	return func(api *client.Client, of client.Subject, changes map[string]any) error {
+		if *local {
+			return api.SetLocalPolicies(cmd.Context(), of, changes)
+		}
+		return api.SetPolicies(cmd.Context(), of, changes)
+	}
 }
 
 func formatChanges(of client.Subject, changes map[string]any) (text string) {
@@ -72,6 +90,8 @@ func policyRows(t table, p client.Policies) {
 		value, from := f.Get(&p.Own), ""
 		if value == nil {
 			value, from = f.Get(&p.Inherited), " (inherited)"
+		} else if slices.Contains(p.Local, f.Name) {
+			from = " (this cluster only)"
 		}
 		if value != nil && f.Name == "offload_driver" {
 			value = "set" // It may hold credentials.

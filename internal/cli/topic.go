@@ -144,8 +144,13 @@ func newTopicDeleteCommand() *cobra.Command {
 		Args:    positional("TOPIC"),
 	}
 	force := cmd.Flags().Bool("force", false, "delete it even if clients are connected, or it has shadow topics")
+	everywhere := cmd.Flags().Bool("everywhere", false, "delete it in every cluster that its routes name, even if it is in use there")
 	return reporting(cmd, onTopic(func(cmd *cobra.Command, api *client.Client, topic names.Topic, _ []string) error {
-		if err := api.DeleteTopic(cmd.Context(), topic, *force); err != nil {
+		remove := api.DeleteTopic
+		if *everywhere {
+			remove = api.DeleteEverywhere
+		}
+		if err := remove(cmd.Context(), topic, *force); err != nil {
 			return adviseForce(err)
 		}
 		return reportChange(cmd, "Topic", topic, "deleted")

@@ -139,20 +139,6 @@ func (s *Settings) Check(level Level) error {
 	return nil
 }
 
-// Patch sets the fields that changes names. null unsets one.
-func (s *Settings) Patch(changes map[string]json.RawMessage) error {
-	for name, text := range changes {
-		f, ok := FieldNamed(name)
-		if !ok {
-			return fmt.Errorf("%w: there is no policy %.80q", ErrSyntax, name)
-		}
-		if err := f.Set(s, text); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Merge lays each of the settings over those before it.
 func Merge(layers ...*Settings) (merged Settings) {
 	for _, layer := range layers {

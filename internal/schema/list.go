@@ -19,6 +19,9 @@ import (
 type head struct {
 	Next     int64  `json:"next"`
 	Versions []stub `json:"versions,omitempty"`
+	// Deleted has the fingerprints of deleted versions, if the topic is copied, so that
+	// links do not bring them back unless a message needs one.
+	Deleted [][]byte `json:"deleted,omitempty"`
 }
 
 // stub is a version without its definition.

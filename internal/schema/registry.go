@@ -188,7 +188,7 @@ func (r *Registry) append(ctx context.Context, l list, p *parsed, from source) e
 		return fmt.Errorf("%w: %s", catalog.ErrTopicNotFound, l.topic)
 	}
 	added := stub{Number: l.Next, ID: rand.Uint64(), Type: p.Type, Fingerprint: p.fingerprint, Size: size, Time: time.Now().UnixMilli()}
-	next := head{Next: l.Next + 1, Versions: append(slices.Clip(l.Versions), added)}
+	next := head{Next: l.Next + 1, Versions: append(slices.Clip(l.Versions), added), Deleted: l.Deleted}
 	r.cache.put(added.ID, p.Schema, size)
 	_, err = r.store.Commit(ctx, []meta.Guard{pin, r.heads.At(l.key, l.revision)}, r.heads.Put(l.key, next), r.bodies.Put(l.bodyKey(added), p.Schema))
 	return err
@@ -196,7 +196,8 @@ func (r *Registry) append(ctx context.Context, l list, p *parsed, from source) e
 
 // Delete removes all of a topic's versions. As in Pulsar, the deletion takes a
 // number, which it returns, and later versions count on from there. With force
-// nothing is left: they count from 0, and the number returned is -1.
+// nothing is left: they count from 0, and the number returned is -1. A topic that
+// is copied never uses a number twice, since other clusters remember what each means.
 func (r *Registry) Delete(ctx context.Context, name names.Topic, force bool) (number int64, err error) {
 	err = r.with(ctx, name, func(l list) error {
 		if err := l.checkWritable(); err != nil {
@@ -206,8 +207,12 @@ func (r *Registry) Delete(ctx context.Context, name names.Topic, force bool) (nu
 		if err != nil {
 			return err
 		}
-		ops := []meta.Op{r.heads.Put(l.key, head{Next: l.Next + 1}), r.bodies.RemovePrefix(l.key)}
-		if number = l.Next; force {
+		next, copied := head{Next: l.Next + 1}, r.catalog.EverRouted(l.topic)
+		if all := l.fingerprints(); copied {
+			next.Deleted = all[max(0, len(all)-MaxVersions):]
+		}
+		ops := []meta.Op{r.heads.Put(l.key, next), r.bodies.RemovePrefix(l.key)}
+		if number = l.Next; force && !copied {
 			number, ops = -1, r.removal(l.key)
 		} else if err := r.usage.admit(l.topic.Namespace().Tenant(), keyOverhead); err != nil && l.revision == 0 {
 			return err

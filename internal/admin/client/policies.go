@@ -15,6 +15,8 @@ type Policies struct {
 	Inherited policy.Settings `json:"inherited"`
 	// Grants are its own.
 	Grants map[string]policy.Grant `json:"grants"`
+	// Local names those of Own that override what linked clusters share.
+	Local []string `json:"local,omitempty"`
 }
 
 // Subject is a namespace or a topic, as something that has policies and grants.
@@ -45,6 +47,12 @@ func (c *Client) Policies(ctx context.Context, of Subject) (Policies, error) {
 // a policy.Settings, or a map from the names of its fields in which nil unsets one.
 func (c *Client) SetPolicies(ctx context.Context, of Subject, changes any) error {
 	return c.call(ctx, http.MethodPatch, of.policiesPath(), changes, nil)
+}
+
+// SetLocalPolicies is SetPolicies for this cluster alone. Unsetting a policy brings
+// back the value that linked clusters share.
+func (c *Client) SetLocalPolicies(ctx context.Context, of Subject, changes any) error {
+	return c.call(ctx, http.MethodPatch, of.policiesPath()+"?local=true", changes, nil)
 }
 
 // Grant replaces a role's rights on a subject.

@@ -111,6 +111,15 @@ func (c *Client) CreateTopic(ctx context.Context, topic names.Topic, partitions 
 // DeleteTopic deletes a plain or partitioned topic and its messages. Without
 // force it refuses while clients are attached.
 func (c *Client) DeleteTopic(ctx context.Context, topic names.Topic, force bool) error {
+	return c.deleteTopic(ctx, topic, force, "")
+}
+
+// DeleteEverywhere is DeleteTopic for all the clusters that the topic's routes name.
+func (c *Client) DeleteEverywhere(ctx context.Context, topic names.Topic, force bool) error {
+	return c.deleteTopic(ctx, topic, force, "&everywhere=true")
+}
+
+func (c *Client) deleteTopic(ctx context.Context, topic names.Topic, force bool, options string) error {
 	partitions, err := c.Partitions(ctx, topic)
 	if err != nil {
 		return err
@@ -119,7 +128,7 @@ func (c *Client) DeleteTopic(ctx context.Context, topic names.Topic, force bool)
 	if partitions > 0 {
 		path += "/partitions"
 	}
-	return c.call(ctx, http.MethodDelete, path+"?force="+strconv.FormatBool(force), nil, nil)
+	return c.call(ctx, http.MethodDelete, path+"?force="+strconv.FormatBool(force)+options, nil, nil)
 }
 
 // Stats describes a plain topic or one partition.

@@ -1,0 +1,155 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
+)
+
+// Rule is a Plan with globs, which takes in clusters that are linked later.
+type Rule struct {
+	Plan string `json:"plan"`
+	// Clusters are those that the globs have matched so far.
+	Clusters []string  `json:"clusters,omitempty"`
+	Start    time.Time `json:"start,omitzero"`
+}
+
+// RouteChange is what one command does to a namespace's routes.
+type RouteChange struct {
+	// Routes replace the old ones, unless they are nil.
+	Routes []Route
+	// Start is where those begin that are new and name no start.
+	Start time.Time
+	// Rule is where the routes came from, if it has globs.
+	Rule *Rule
+	// Primary is set unless it is nil; "" lets every cluster take publishes.
+	Primary *string
+}
+
+// SetRoutes replaces a namespace's routes.
+func (c *Catalog) SetRoutes(ctx context.Context, ns names.Namespace, routes []Route) error {
+	return c.ChangeRoutes(ctx, ns, RouteChange{Routes: append([]Route{}, routes...)})
+}
+
+// ChangeRoutes makes a change, with a version that linked clusters will prefer to
+// the one they have.
+func (c *Catalog) ChangeRoutes(ctx context.Context, ns names.Namespace, change RouteChange) error {
+	return c.UpdateNamespace(ctx, ns, func(p *Policies) error { return c.changeRoutes(p, change) })
+}
+
+func (c *Catalog) changeRoutes(p *Policies, change RouteChange) error {
+	if change.Routes != nil {
+		starts := map[[2]string]time.Time{}
+		for _, r := range p.Routes {
+			starts[[2]string{r.From, r.To}] = r.Start
+		}
+		p.Routes = slices.Clone(change.Routes)
+		for i, r := range p.Routes {
+			if start, old := starts[[2]string{r.From, r.To}]; old {
+				p.Routes[i].Start = start
+			} else if r.Start.IsZero() {
+				p.Routes[i].Start = change.Start
+			}
+		}
+		if p.Config == nil && change.Rule != nil {
+			p.Config = &Config{}
+		}
+		if p.Config != nil {
+			p.Config.Rule = change.Rule
+		}
+	}
+	if wanted := change.Primary; wanted != nil {
+		if *wanted != "" && p.Primary != "" && *wanted != p.Primary {
+			return fmt.Errorf("%w: %s is the primary; to move that without losing order, use 'longhaul link failover NAMESPACE --to %.80s'", ErrPolicy, p.Primary, *wanted)
+		}
+		p.Primary = *wanted
+	} else if len(p.Routes) == 0 {
+		p.Primary = ""
+	}
+	if p.Primary != "" && !slices.ContainsFunc(p.Routes, func(r Route) bool { return r.From == p.Primary }) {
+		return fmt.Errorf("%w: no route starts at the primary, %.80s; add one, or give --primary none", ErrPolicy, p.Primary)
+	}
+	p.RoutesVersion = c.next(p.RoutesVersion)
+	return nil
+}
+
+// ActiveRule returns the Rule that the routes still come from, or nil. Routes that
+// were set in another cluster end it.
+func (p Policies) ActiveRule() *Rule {
+	rule := p.config().Rule
+	if rule == nil {
+		return nil
+	}
+	plan, _ := ParsePlan(rule.Plan) // It was checked when it was set.
+	routes, _ := plan.Routes(rule.Clusters)
+	if !slices.EqualFunc(routes, p.Routes, func(a, b Route) bool { return a.From == b.From && a.To == b.To && a.Via == b.Via }) {
+		return nil
+	}
+	return rule
+}
+
+// Candidates returns this cluster, and those of the others that a namespace may use.
+func (c *Catalog) Candidates(ns names.Namespace, linked []string) []string {
+	return slices.DeleteFunc(append(slices.Clone(linked), c.cluster), func(cluster string) bool {
+		return c.CheckAllowed(ns, []string{cluster}) != nil
+	})
+}
+
+// ExtendRule gives routes to those linked clusters that newly match a namespace's Rule.
+func (c *Catalog) ExtendRule(ctx context.Context, ns names.Namespace, linked []string) error {
+	extended := func(p Policies) (change RouteChange, err error) {
+		rule := p.ActiveRule()
+		if rule == nil {
+			return change, errUnchanged
+		}
+		plan, _ := ParsePlan(rule.Plan) // It was checked when it was set.
+		clusters := plan.Matching(append(c.Candidates(ns, linked), rule.Clusters...))
+		if len(clusters) == len(rule.Clusters) {
+			return change, errUnchanged
+		}
+		routes, err := plan.Routes(clusters)
+		return RouteChange{Routes: append([]Route{}, routes...), Start: rule.Start, Rule: &Rule{rule.Plan, clusters, rule.Start}}, err
+	}
+	cached, _ := c.Policies(ns) // none, if it has just been deleted
+	if _, err := extended(cached); err != nil {
+		return unlessUnchanged(err)
+	}
+	return unlessUnchanged(c.UpdateNamespace(ctx, ns, func(p *Policies) error {
+		change, err := extended(*p)
+		if err != nil {
+			return err
+		}
+		return c.changeRoutes(p, change)
+	}))
+}
+
+// ImplyNamespace makes a namespace, and its tenant if need be, for a link that brings
+// entries to it. It returns ErrExists if the namespace is there.
+func (c *Catalog) ImplyNamespace(ctx context.Context, ns names.Namespace, policies Policies) error {
+	if err := c.checkPolicies(ctx, ns, policies); err != nil {
+		return err
+	}
+	if err := c.tenants.Create(ctx, ns.Tenant(), container[Tenant]{Implied: true}); err != nil && !errors.Is(err, meta.ErrExists) {
+		return err
+	}
+	return createIn(ctx, c.store, c.tenants, ns.Tenant(), ErrTenantNotFound,
+		c.namespaces, string(ns), container[Policies]{Settings: policies, Implied: true})
+}
+
+// Touching returns the routes that start at a cluster, end there or pass through it.
+func Touching(routes []Route, cluster string) []Route {
+	return slices.DeleteFunc(slices.Clone(routes), func(r Route) bool { return r.From != cluster && r.To != cluster && r.Via != cluster })
+}
+
+// EverRouted reports whether a topic may have been copied to or from another cluster.
+func (c *Catalog) EverRouted(name names.Topic) bool {
+	policies, _ := c.Policies(name.Namespace()) // none, if it has just been deleted
+	_, listed := c.TopicConfig(name).Versions[policy.Replication]
+	return listed || policies.RoutesVersion.Counter > 0
+}
