@@ -250,7 +250,7 @@ func (s *server) editPulsarPolicies(r *http.Request, of subject, text json.RawMe
 	if err != nil {
 		return err
 	}
-	copied := of.level == policy.OnTopic && len(s.Catalog.RoutesOf(of.topic).Routes) > 0
+	copied := of.level == policy.OnTopic && s.Catalog.EverRouted(of.topic)
 	return s.editPolicies(r, of, func(c *catalog.Config) error {
 		for _, f := range fields {
 			_, overridden := c.Overridden[f.Name]

@@ -46,6 +46,8 @@ func (s *server) mesh(ns names.Namespace, clusters []string) ([]catalog.Route, e
 	clusters = catalog.ClustersOf(nil, clusters...)
 	if own := s.Catalog.Cluster(); !slices.Contains(clusters, own) {
 		return nil, refuse(errPrecondition, "the replication clusters must include this one, %s", own)
+	} else if len(clusters) > catalog.MaxMesh {
+		return nil, refuse(errPrecondition, "%d replication clusters are too many; the limit is %d", len(clusters), catalog.MaxMesh)
 	}
 	if err := cmp.Or(s.checkKnown(clusters), s.Catalog.CheckAllowed(ns, clusters), s.checkNoPeers(clusters)); err != nil {
 		return nil, err
@@ -110,7 +112,10 @@ func (s *server) putRoutes(r *http.Request, ns names.Namespace) (any, error) {
 	if err := readOwnBody(r, &body); err != nil {
 		return nil, err
 	}
-	change := catalog.RouteChange{Routes: body.Routes, Start: body.From, Primary: body.Primary}
+	change := catalog.RouteChange{Routes: body.Routes, Primary: body.Primary}
+	if !body.From.IsZero() {
+		change.Start = max(body.From.UnixMilli(), 0)
+	}
 	switch {
 	case body.Routes != nil && body.Replicate != nil:
 		return nil, refuse(errBadRequest, `the body may have "routes" or "replicate", not both`)

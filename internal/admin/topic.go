@@ -99,8 +99,8 @@ func (s *server) growTopic(r *http.Request, name names.Topic) (any, error) {
 	if err := cmp.Or(err, refuseProperties(properties)); err != nil {
 		return nil, err
 	}
-	routes, own := s.Catalog.RoutesOf(name).Routes, s.Catalog.Cluster()
-	if slices.ContainsFunc(s.Links.Clusters(), func(linked string) bool { return catalog.Feeds(routes, own, linked) }) {
+	routes, _ := s.Catalog.RoutesOf(name) // GrowTopic names what is missing.
+	if slices.ContainsFunc(s.Links.Clusters(), func(linked string) bool { return routes.Sends(s.Catalog.Cluster(), linked) }) {
 		if err := refuseOptions(r, "updateLocalTopicOnly"); err != nil {
 			return nil, err
 		}

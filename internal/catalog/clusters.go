@@ -20,7 +20,7 @@ type ClusterRecord struct {
 	// Noted when the reason was written.
 	Waiting string    `json:"waiting,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
-	Noted time.Time `json:"noted,omitzero"`
+	Noted   time.Time `json:"noted,omitzero"`
 }
 
 // ClusterRecords returns all records by name. They must not be changed.

@@ -68,6 +68,20 @@ func (c *Config) AddProperties(properties map[string]string) {
 	}
 }
 
+// layOver gives another Config all that people have set in this one.
+func (c *Config) layOver(other *Config) error {
+	other.Policy = policy.Merge(&other.Policy, &c.Policy)
+	other.AddProperties(c.Properties)
+	for role, rights := range c.Grants {
+		other.Grant(role, rights)
+	}
+	for subscription, roles := range c.SubscriptionRoles {
+		other.SetSubscriptionRoles(subscription, roles)
+	}
+	other.AllowedClusters = c.AllowedClusters
+	return nil
+}
+
 func set[V any](m *map[string]V, key string, value V) {
 	if *m == nil {
 		*m = map[string]V{}

@@ -1,12 +1,14 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // Namespaces lists a tenant's namespaces, or with "" those of all tenants.
@@ -26,13 +28,31 @@ func (c *Catalog) Policies(ns names.Namespace) (Policies, error) {
 	return settings(c.namespaces, string(ns), ErrNamespaceNotFound)
 }
 
-// CreateNamespace adds a namespace to its tenant.
-func (c *Catalog) CreateNamespace(ctx context.Context, ns names.Namespace, policies Policies) error {
-	if err := c.checkPolicies(ctx, ns, policies); err != nil {
+// CreateNamespace adds a namespace to its tenant. If a link has made it already, what
+// the policies set is added to it.
+func (c *Catalog) CreateNamespace(ctx context.Context, ns names.Namespace, given Policies) error {
+	fill := func(p *Policies) error {
+		if len(given.Routes) > 0 {
+			if err := c.changeRoutes(p, RouteChange{Routes: given.Routes}); err != nil {
+				return err
+			}
+		}
+		if p.Durability = cmp.Or(given.Durability, p.Durability); given.Config != nil {
+			if err := c.revise(&p.Config, policy.OnNamespace, given.Config.layOver); err != nil {
+				return err
+			}
+		}
+		return c.checkPolicies(ctx, ns, *p)
+	}
+	var policies Policies
+	if err := fill(&policies); err != nil {
 		return err
 	}
-	return createIn(ctx, c.store, c.tenants, ns.Tenant(), ErrTenantNotFound,
-		c.namespaces, string(ns), container[Policies]{Settings: policies})
+	err := createIn(ctx, c.store, c.tenants, ns.Tenant(), ErrTenantNotFound, c.namespaces, string(ns), container[Policies]{Settings: policies})
+	if errors.Is(err, ErrExists) {
+		return claim(ctx, c.namespaces, string(ns), err, fill)
+	}
+	return err
 }
 
 // UpdateNamespace changes a namespace's policies. edit may run more than once.
@@ -53,16 +73,9 @@ func (c *Catalog) checkPolicies(ctx context.Context, ns names.Namespace, policie
 	if err != nil {
 		return err
 	}
-	return policies.check(tenant.Value.Settings)
-}
-
-// SetRoutes replaces a namespace's routes, with a version that linked clusters
-// will prefer to the one they have.
-func (c *Catalog) SetRoutes(ctx context.Context, ns names.Namespace, routes []Route) error {
-	return c.UpdateNamespace(ctx, ns, func(p *Policies) error {
-		p.Routes, p.RoutesVersion = routes, c.next(p.RoutesVersion)
-		return nil
-	})
+	// Routes between other clusters are no concern of this one.
+	used := ClustersOf(Touching(policies.Routes, c.cluster))
+	return cmp.Or(policies.check(), checkAllowed(tenant.Value.Settings, policies.config(), used))
 }
 
 // DeleteNamespace removes a namespace that has no topics.

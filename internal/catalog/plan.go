@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -12,8 +11,10 @@ import (
 
 const (
 	maxPlanText = 64 << 10
-	// MaxRoutes is the most routes that a namespace may have: a mesh of 64.
-	MaxRoutes = 64 * 63
+	// MaxMesh is the most clusters in a full mesh.
+	MaxMesh = 64
+	// MaxRoutes is the most routes that a namespace may have.
+	MaxRoutes = MaxMesh * (MaxMesh - 1)
 )
 
 // Plan is routes as people write them: "a,b" for a full mesh, or chains such as
@@ -164,15 +165,10 @@ func ClustersOf(routes []Route, more ...string) []string {
 	return slices.Compact(clusters)
 }
 
-// Feeds reports whether any of the routes has one cluster hand entries to the other.
-func Feeds(routes []Route, sender, receiver string) bool {
-	return slices.ContainsFunc(routes, func(r Route) bool { return r.To == receiver && cmp.Or(r.Via, r.From) == sender })
-}
-
 // Neighbours lists the clusters that one needs a link with to follow the routes.
 func Neighbours(routes []Route, cluster string) (neighbours []string) {
 	for _, r := range routes {
-		if sender := cmp.Or(r.Via, r.From); sender == cluster {
+		if sender := r.Upstream(); sender == cluster {
 			neighbours = append(neighbours, r.To)
 		} else if r.To == cluster {
 			neighbours = append(neighbours, sender)

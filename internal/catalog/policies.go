@@ -147,8 +147,8 @@ func (p Policies) Beyond(from, cluster string) []string {
 	return beyond
 }
 
-func (p Policies) check(tenant Tenant) error {
-	if err := checkRoutes(p.Routes, tenant); err != nil {
+func (p Policies) check() error {
+	if err := checkRoutes(p.Routes); err != nil {
 		return err
 	}
 	if p.Primary != "" && !slices.ContainsFunc(p.Routes, func(r Route) bool { return r.From == p.Primary || r.To == p.Primary }) {
@@ -158,15 +158,12 @@ func (p Policies) check(tenant Tenant) error {
 }
 
 // checkRoutes makes sure that each origin's routes form a tree.
-func checkRoutes(routes []Route, tenant Tenant) error {
+func checkRoutes(routes []Route) error {
 	via := make(map[[2]string]string, len(routes))
 	for _, route := range routes {
 		for _, cluster := range []string{route.From, route.To, route.Upstream()} {
 			if err := names.Check("cluster", cluster); err != nil {
 				return err
-			}
-			if len(tenant.Clusters) > 0 && !slices.Contains(tenant.Clusters, cluster) {
-				return fmt.Errorf("%w: the tenant may not use cluster %s, only %v", ErrPolicy, cluster, tenant.Clusters)
 			}
 		}
 		ends := [2]string{route.From, route.To}

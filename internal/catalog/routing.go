@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -16,8 +15,8 @@ import (
 type Rule struct {
 	Plan string `json:"plan"`
 	// Clusters are those that the globs have matched so far.
-	Clusters []string  `json:"clusters,omitempty"`
-	Start    time.Time `json:"start,omitzero"`
+	Clusters []string `json:"clusters,omitempty"`
+	Start    int64    `json:"start,omitempty"`
 }
 
 // RouteChange is what one command does to a namespace's routes.
@@ -25,7 +24,7 @@ type RouteChange struct {
 	// Routes replace the old ones, unless they are nil.
 	Routes []Route
 	// Start is where those begin that are new and name no start.
-	Start time.Time
+	Start int64
 	// Rule is where the routes came from, if it has globs.
 	Rule *Rule
 	// Primary is set unless it is nil; "" lets every cluster take publishes.
@@ -45,7 +44,7 @@ func (c *Catalog) ChangeRoutes(ctx context.Context, ns names.Namespace, change R
 
 func (c *Catalog) changeRoutes(p *Policies, change RouteChange) error {
 	if change.Routes != nil {
-		starts := map[[2]string]time.Time{}
+		starts := map[[2]string]int64{}
 		for _, r := range p.Routes {
 			starts[[2]string{r.From, r.To}] = r.Start
 		}
@@ -53,7 +52,7 @@ func (c *Catalog) changeRoutes(p *Policies, change RouteChange) error {
 		for i, r := range p.Routes {
 			if start, old := starts[[2]string{r.From, r.To}]; old {
 				p.Routes[i].Start = start
-			} else if r.Start.IsZero() {
+			} else if r.Start == 0 {
 				p.Routes[i].Start = change.Start
 			}
 		}

@@ -85,7 +85,11 @@ func (c *Catalog) DeleteEverywhere(ctx context.Context, name names.Topic) error 
 	if err != nil {
 		return err
 	}
-	clusters := ClustersOf(c.RoutesOf(name).Routes, c.cluster)
+	policies, err := c.RoutesOf(name)
+	if err != nil {
+		return err
+	}
+	clusters := ClustersOf(policies.Routes, c.cluster)
 	return c.Erase(ctx, name, Erasure{Counter: last.Value.Counter + 1, Clusters: clusters, At: now()})
 }
 

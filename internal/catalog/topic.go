@@ -273,6 +273,17 @@ func (c *Catalog) TopicsIn(ns names.Namespace, domain string) []names.Topic {
 	return list
 }
 
+// WholeTopics lists a namespace's persistent topics, without their partitions.
+func (c *Catalog) WholeTopics(ns names.Namespace) (list []names.Topic) {
+	for _, item := range c.topics.List(string(ns) + "/") {
+		name := names.TopicAt(item.Key)
+		if _, index := name.SplitPartition(); index < 0 && name.Persistent() && !name.IsCoordinator() {
+			list = append(list, name)
+		}
+	}
+	return list
+}
+
 // ByLog names the topic or partition that each log belongs to.
 func (c *Catalog) ByLog() map[segment.LogID]names.Topic {
 	topics := make(map[segment.LogID]names.Topic, c.topics.Len())

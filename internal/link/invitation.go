@@ -27,7 +27,8 @@ const (
 	invitationPrefix = "longhaul-link-1."
 
 	maxAddresses = 64
-	maxGranted   = 1000
+	// MaxGranted is the most namespaces that one invitation can grant.
+	MaxGranted = 1000
 )
 
 // invitation is what one cluster's operator hands to another's.
@@ -77,8 +78,8 @@ func (i invitation) check() error {
 	if err := names.Check("cluster", i.Cluster); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if len(i.Namespaces) == 0 || len(i.Namespaces) > maxGranted {
-		return fmt.Errorf("%w: it must grant 1 to %d namespaces, not %d", ErrInvalid, maxGranted, len(i.Namespaces))
+	if len(i.Namespaces) == 0 || len(i.Namespaces) > MaxGranted {
+		return fmt.Errorf("%w: it must grant 1 to %d namespaces, not %d", ErrInvalid, MaxGranted, len(i.Namespaces))
 	}
 	for _, ns := range i.Namespaces {
 		if _, err := names.ParseNamespace(string(ns)); err != nil {

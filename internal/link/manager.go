@@ -18,6 +18,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/pki"
+	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
@@ -57,6 +58,7 @@ type Options struct {
 	Transport *transport.Endpoint
 	Authority *pki.Authority
 	Nodes     *netmap.Map
+	Schemas   *schema.Registry
 	Logger    *slog.Logger
 }
 
@@ -87,6 +89,7 @@ type Manager struct {
 	boot        uint64 // tells this run of the broker from earlier ones
 	links       *meta.CachedTable[record]
 	invitations *meta.Table[invited]
+	follower    *follower
 
 	// handlers has a handler for each op, and the keys of watchers are those of WatchSessions.
 	handlers, watchers sync.Map
@@ -119,7 +122,9 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[string]*peer{})
 	m.unlinked.Store(&map[route]time.Time{})
+	m.follower = newFollower(m)
 	m.stops = []func(){
+		m.follower.close,
 		links.Watch(func(string, meta.Item[record], meta.Item[record]) { m.changed.raise() }),
 		o.Catalog.WatchNamespaces(func(names.Namespace) { m.changed.raise() }),
 		o.Catalog.WatchTopics(toPeers(m, (*peer).topicChanged)),

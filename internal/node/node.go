@@ -220,13 +220,14 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.startUpkeep()
 
 	n.links, err = link.Start(ctx, link.Options{
-		Meta: n.meta, Catalog: n.catalog, Broker: n.broker, Transport: n.transport, Authority: n.authority,
+		Meta: n.meta, Catalog: n.catalog, Schemas: n.schemas, Broker: n.broker, Transport: n.transport, Authority: n.authority,
 		Nodes: n.nodes, Logger: n.logger,
 	})
 	if err != nil {
 		return err
 	}
 	n.onClose(n.links.Close)
+	n.background(n.pairing().Run)
 
 	n.servePulsar(server)
 	n.serveHTTP()

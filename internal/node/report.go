@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/admin"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 )
@@ -82,5 +83,7 @@ func (n *Node) ownConditions() []health.Condition {
 
 // conditions are all that is wrong with the cluster, as seen from here.
 func (n *Node) conditions() []health.Condition {
-	return health.Collect(n.ownConditions, n.meta.Conditions, n.nodes.Conditions, n.scheduler.Conditions, n.links.Conditions)
+	return health.Collect(n.ownConditions, n.meta.Conditions, n.nodes.Conditions, n.scheduler.Conditions, n.links.Conditions, n.pairing().Conditions)
 }
+
+func (n *Node) pairing() admin.Pairing { return admin.Pairing{Catalog: n.catalog, Links: n.links} }

@@ -61,8 +61,6 @@ type member interface {
 	Applied(layers ...*Settings) any
 	// Set decodes and checks a value. null unsets it.
 	Set(s *Settings, text []byte) error
-	// Clear unsets it.
-	Clear(*Settings)
 
 	check(*Settings) error
 	copy(to, from *Settings)
@@ -108,8 +106,6 @@ func (v value[T]) Set(s *Settings, text []byte) error {
 	*v.at(s) = given
 	return v.check(s)
 }
-
-func (v value[T]) Clear(s *Settings) { *v.at(s) = nil }
 
 func (v value[T]) copy(to, from *Settings) { *v.at(to) = cmp.Or(*v.at(from), *v.at(to)) }
 

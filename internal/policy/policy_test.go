@@ -14,7 +14,15 @@ import (
 
 func patched(text string) (*Settings, error) {
 	var s Settings
-	return &s, s.Patch(membersOf([]byte(text)))
+	for name, value := range membersOf([]byte(text)) {
+		f, ok := FieldNamed(name)
+		if !ok {
+			return nil, ErrSyntax
+		} else if err := f.Set(&s, value); err != nil {
+			return nil, err
+		}
+	}
+	return &s, nil
 }
 
 func TestEverySettingHasItsOwnField(t *testing.T) {
