@@ -6,7 +6,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/health"
-	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
 func (s *server) clusterRoutes() []route {
@@ -18,10 +17,6 @@ func (s *server) clusterRoutes() []route {
 		prompt("/admin/", auth.Connect, notImplemented),
 		prompt("/lookup/", auth.Connect, notImplemented),
 		prompt("/", auth.Connect, notFound),
-		handle("GET "+own+"/links", auth.Operate, s.listLinks),
-		handle("POST "+own+"/links", auth.Operate, s.accept),
-		handle("POST "+own+"/links/invitations", auth.Operate, s.invite),
-		handle("DELETE "+own+"/links/{cluster}", auth.Operate, s.removeLink),
 		handle("GET "+v2+"/brokers", auth.Operate, s.listBrokers),
 		handle("GET "+v2+"/brokers/{cluster}", auth.Operate, s.listBrokers),
 		handle("GET "+v2+"/clusters", auth.Connect, s.listClusters),
@@ -34,7 +29,7 @@ func (s *server) status(r *http.Request) (any, error) {
 	conditions := list(s.Health())
 	return client.Status{
 		Cluster: s.Catalog.Cluster(), Node: s.Node, Regions: regions,
-		Healthy: len(conditions) == 0, Conditions: conditions, Links: list(s.Links.Status()),
+		Healthy: len(conditions) == 0, Conditions: conditions, Links: s.Proof.Links(r.Context()),
 	}, nil
 }
 
@@ -55,38 +50,3 @@ func (s *server) brokerReady(*http.Request) (any, error) { return plainText("ok"
 func (s *server) brokerVersion(*http.Request) (any, error) { return plainText(s.Node.Version), nil }
 
 func (s *server) listClusters(*http.Request) (any, error) { return s.clusters(), nil }
-
-func (s *server) listLinks(*http.Request) (any, error) { return list(s.Links.Status()), nil }
-
-func (s *server) invite(r *http.Request) (any, error) {
-	var grant client.Grant
-	if err := readOwnBody(r, &grant); err != nil {
-		return nil, err
-	}
-	namespaces := make([]names.Namespace, len(grant.Namespaces))
-	for i, text := range grant.Namespaces {
-		var err error
-		if namespaces[i], err = names.ParseNamespace(text); err != nil {
-			return nil, err
-		}
-	}
-	invitation, err := s.Links.Invite(r.Context(), namespaces)
-	return client.Invitation{Invitation: invitation}, err
-}
-
-func (s *server) accept(r *http.Request) (any, error) {
-	var body client.Invitation
-	if err := readOwnBody(r, &body); err != nil {
-		return nil, err
-	}
-	cluster, err := s.Links.Accept(r.Context(), body.Invitation)
-	return client.Linked{Cluster: cluster}, err
-}
-
-func (s *server) removeLink(r *http.Request) (any, error) {
-	cluster := r.PathValue("cluster")
-	if err := names.Check("cluster", cluster); err != nil {
-		return nil, err
-	}
-	return nil, s.Links.Remove(r.Context(), cluster)
-}

@@ -38,6 +38,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/proof"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
@@ -65,6 +66,7 @@ type Options struct {
 	Gateway   *gateway.Gateway
 	Txns      *txn.Service
 	Links     *link.Manager
+	Proof     *proof.Service
 	Roster    *membership.Roster
 	Scheduler *scheduler.Scheduler
 	Meta      *meta.Store

@@ -61,7 +61,7 @@ func (rt route) upTo(size int64) route {
 // it would overlap the other paths.
 func (s *server) routes() (all []route) {
 	for _, rt := range slices.Concat(
-		s.clusterRoutes(), s.nodeRoutes(), s.namespaceRoutes(), s.topicRoutes(), s.subscriptionRoutes(), s.statsRoutes(),
+		s.clusterRoutes(), s.linkRoutes(), s.nodeRoutes(), s.namespaceRoutes(), s.topicRoutes(), s.subscriptionRoutes(), s.statsRoutes(),
 		s.schemaRoutes(), s.gatewayRoutes(), s.txnRoutes(), s.compactionRoutes(), profileRoutes(),
 	) {
 		before, after, both := strings.Cut(rt.pattern, "{domain}")

@@ -2,17 +2,20 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
-	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/proof"
+	"github.com/longhaul-mq/longhaul/internal/wan"
 )
 
 // maxInvitation bounds an invitation that is read from standard input.
@@ -20,7 +23,9 @@ const maxInvitation = 256 << 10
 
 func newLinkCommand() *cobra.Command {
 	return group("link", "Pair clusters and watch the links between them",
-		newLinkInviteCommand(), newLinkAcceptCommand(), newLinkListCommand(), newLinkStatusCommand(), newLinkRemoveCommand())
+		newLinkInviteCommand(), newLinkAcceptCommand(), newLinkListCommand(), newLinkStatusCommand(),
+		newLinkVerifyCommand(), newLinkWatermarkCommand(),
+		newLinkPauseCommand(), newLinkResumeCommand(), newLinkLimitCommand(), newLinkRemoveCommand())
 }
 
 func newLinkInviteCommand() *cobra.Command {
@@ -104,16 +109,16 @@ func newLinkListCommand() *cobra.Command {
 func newLinkStatusCommand() *cobra.Command {
 	return reporting(&cobra.Command{
 		Use:     "status [CLUSTER]",
-		Short:   "Show the state, lag and traffic of each link",
+		Short:   "Show each link's state, lag and traffic, and why it is slow",
 		Example: "  longhaul link status\n  longhaul link status west --json",
 		Args:    positional("[CLUSTER]"),
 	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
-		links, err := api.Links(cmd.Context())
+		links, err := api.LinkStatuses(cmd.Context())
 		if err != nil {
 			return err
 		}
 		if len(args) > 0 {
-			if links = slices.DeleteFunc(links, func(l link.Status) bool { return l.Cluster != args[0] }); len(links) == 0 {
+			if links = slices.DeleteFunc(links, func(l proof.LinkStatus) bool { return l.Cluster != args[0] }); len(links) == 0 {
 				return fmt.Errorf("there is no link to %q; 'longhaul link list' shows the links", args[0])
 			}
 		}
@@ -123,47 +128,94 @@ func newLinkStatusCommand() *cobra.Command {
 				return
 			}
 			printLinks(w, links)
-			printStalls(w, links)
+			printCauses(w, links)
 		})
 	})
 }
 
+// changingLink makes a command that does one thing to a link.
+func changingLink(cmd *cobra.Command, done string, change func(*client.Client, context.Context, string) error) *cobra.Command {
+	cmd.Args, cmd.Example = positional("CLUSTER"), "  longhaul link "+cmd.Name()+" west"
+	return reporting(cmd, func(cmd *cobra.Command, api *client.Client, args []string) error {
+		if err := names.Check("cluster", args[0]); err != nil {
+			return err
+		}
+		if err := change(api, cmd.Context(), args[0]); err != nil {
+			return err
+		}
+		return reportChange(cmd, "Link to", args[0], done)
+	})
+}
+
 func newLinkRemoveCommand() *cobra.Command {
+	return changingLink(&cobra.Command{
+		Use: "remove CLUSTER", Short: "End the link to a cluster; no messages are deleted",
+	}, "removed", (*client.Client).RemoveLink)
+}
+
+func newLinkPauseCommand() *cobra.Command {
+	return changingLink(&cobra.Command{
+		Use: "pause CLUSTER", Short: "Stop copying to and from a cluster; messages are kept meanwhile",
+	}, "paused", (*client.Client).PauseLink)
+}
+
+func newLinkResumeCommand() *cobra.Command {
+	return changingLink(&cobra.Command{
+		Use: "resume CLUSTER", Short: "End a pause that was set on this cluster",
+	}, "resumed", (*client.Client).ResumeLink)
+}
+
+func newLinkLimitCommand() *cobra.Command {
 	return reporting(&cobra.Command{
-		Use:     "remove CLUSTER",
-		Short:   "End the link to a cluster; no messages are deleted",
-		Example: "  longhaul link remove west",
-		Args:    positional("CLUSTER"),
+		Use:   "limit CLUSTER RATE",
+		Short: "Limit the bandwidth that this cluster uses towards another",
+		Long: "Limit what all of this cluster's brokers together send to another, counted after compression.\n" +
+			"RATE is in bits per second, such as 500kbit, 20mbit or 1gbit; none lifts the limit.",
+		Example: "  longhaul link limit west 20mbit\n  longhaul link limit west none",
+		Args:    positional("CLUSTER", "RATE"),
 	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if err := names.Check("cluster", args[0]); err != nil {
 			return err
 		}
-		if err := api.RemoveLink(cmd.Context(), args[0]); err != nil {
+		rate, err := wan.ParseRate(args[1])
+		if err != nil {
+			return usageError{err}
+		}
+		if err := api.LimitLink(cmd.Context(), args[0], int64(rate/8)); err != nil {
 			return err
 		}
-		return reportChange(cmd, "Link to", args[0], "removed")
+		return report(cmd, map[string]any{"cluster": args[0], "limit_bytes_per_second": int64(rate / 8)}, func(w io.Writer) {
+			fmt.Fprintf(w, "The limit on the link to %s is now %s.\n", printable(args[0]), rate)
+		})
 	})
 }
 
 // printLinks prints a row for each link, the worst first.
-func printLinks(w io.Writer, links []link.Status) {
-	t := newTable(w, "LINK", "STATE", "LAG", "ENTRIES BEHIND", "ROUND TRIP", "TOPICS", "SENT", "RECEIVED")
+func printLinks(w io.Writer, links []proof.LinkStatus) {
+	t := newTable(w, "LINK", "STATE", "LAG", "BEHIND", "CATCH-UP", "SENDING", "ROUND TRIP", "TOPICS", "SENT", "RECEIVED")
 	for _, l := range slices.SortedStableFunc(slices.Values(links), worseLink) {
-		state, lag, roundTrip := l.State, "unknown", "-"
-		if l.LagSeconds != nil {
-			lag = time.Duration(*l.LagSeconds * float64(time.Second)).Round(time.Millisecond).String()
+		state, lag, behind, catchUp, roundTrip := l.State, "unknown", "unknown", "unknown", "-"
+		if l.LagSeconds != nil && l.LagBytes != nil {
+			lag, behind = proof.Seconds(*l.LagSeconds).String(), byteSize(*l.LagBytes).String()
+		}
+		if l.CatchUpSeconds != nil {
+			catchUp = proof.Seconds(*l.CatchUpSeconds).String()
 		}
 		if l.Connected {
 			roundTrip = fmt.Sprintf("%.1f ms", l.RoundTripMillis)
 		} else {
 			state += " for " + age(l.Since).String()
 		}
-		t.row(l.Cluster, state, lag, l.LagEntries, roundTrip, l.Topics, byteSize(l.SentBytes), byteSize(l.ReceivedBytes))
+		sending := humanize.SIWithDigits(math.Round(l.WireBytesPerSecond*8), 1, "bit/s")
+		if l.Limit > 0 {
+			sending += " of " + wan.Rate(l.Limit*8).String()
+		}
+		t.row(l.Cluster, state, lag, behind, catchUp, sending, roundTrip, l.Topics, byteSize(l.SentBytes), byteSize(l.ReceivedBytes))
 	}
 	t.end()
 }
 
-func worseLink(a, b link.Status) int {
+func worseLink(a, b proof.LinkStatus) int {
 	if a.Connected != b.Connected {
 		if b.Connected {
 			return -1
@@ -173,14 +225,25 @@ func worseLink(a, b link.Status) int {
 	return cmp.Or(cmp.Compare(len(b.Stalled), len(a.Stalled)), cmp.Compare(b.LagEntries, a.LagEntries))
 }
 
-// printStalls says why links and their topics are not moving.
-func printStalls(w io.Writer, links []link.Status) {
+// printCauses says why links and their topics are slow or not moving.
+func printCauses(w io.Writer, links []proof.LinkStatus) {
 	for _, l := range links {
-		if l.Reason != "" && len(l.Stalled) == 0 {
-			fmt.Fprintln(w, printable(l.Cluster+": "+l.Reason))
+		say := func(format string, args ...any) {
+			fmt.Fprintln(w, printable(l.Cluster+": "+fmt.Sprintf(format, args...)))
+		}
+		if why, advice := l.Explanation(); why != "" {
+			say("%s: %s. %s", l.Slow, why, advice)
+		} else if l.Reason != "" {
+			say("%s", l.Reason)
 		}
 		for _, stall := range l.Stalled {
-			fmt.Fprintln(w, printable(fmt.Sprintf("%s: %s is stalled: %s", l.Cluster, stall.Topic, stall.Reason)))
+			say("%s is stalled: %s", stall.Topic, stall.Reason)
+		}
+		if l.DiskFullSeconds != nil {
+			say("the backlog grows, and may fill a disk in %s", proof.Seconds(*l.DiskFullSeconds))
+		}
+		if len(l.Unanswered) > 0 {
+			say("the numbers leave out %s, which did not answer", someOf(l.Unanswered))
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/node"
 	"github.com/longhaul-mq/longhaul/internal/node/nodetest"
+	"github.com/longhaul-mq/longhaul/internal/proof"
 )
 
 func TestManageFromTenantToSubscription(t *testing.T) {
@@ -83,6 +84,7 @@ func TestLinkTwoClusters(t *testing.T) {
 	require.Equal(t, "a\n\nb\n", consumer.exits(t, exitDone))
 	require.True(t, mustDecode[[]link.Status](t, "link", "status", "west", east)[0].Connected)
 	require.Contains(t, mustRun(t, "link", "status", west), "east")
+	proveLink(t, east, west)
 
 	mustRun(t, "namespace", "set", "public/default", "--replicate", "", east)
 	mustRun(t, "link", "remove", "west", east)
@@ -94,7 +96,7 @@ func TestUnhealthyStatusFailsAndIsSafeToShow(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		require.NoError(t, json.NewEncoder(w).Encode(client.Status{
 			Cluster: "east\x1b[2J",
-			Links:   []link.Status{{Cluster: "west\a", State: "disconnected"}},
+			Links:   []proof.LinkStatus{{Status: link.Status{Cluster: "west\a", State: "disconnected"}}},
 			Conditions: []health.Condition{{
 				Code: "disk-full", Severity: health.Critical, Since: time.Now(), Problem: "full\rfine", Advice: "Add space.",
 			}},

@@ -26,6 +26,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/pki"
+	"github.com/longhaul-mq/longhaul/internal/proof"
 	"github.com/longhaul-mq/longhaul/internal/pulsar"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/schema"
@@ -65,6 +66,7 @@ type Node struct {
 	schemas     *schema.Registry
 	txns        *txn.Service
 	links       *link.Manager
+	proof       *proof.Service
 	roster      *membership.Roster
 	// store and keeper are nil without the store role, and clientListeners without
 	// the broker role.
@@ -228,6 +230,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	}
 	n.onClose(n.links.Close)
 	n.background(n.pairing().Run)
+	n.startProof()
 
 	n.servePulsar(server)
 	n.serveHTTP()

@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
+	"github.com/longhaul-mq/longhaul/internal/proof"
 )
 
 const own = "/longhaul/v1"
@@ -33,7 +34,7 @@ type Status struct {
 	// Healthy means that there are no conditions.
 	Healthy    bool               `json:"healthy"`
 	Conditions []health.Condition `json:"conditions"`
-	Links      []link.Status      `json:"links"`
+	Links      []proof.LinkStatus `json:"links"`
 }
 
 // Grant names the namespaces that an invitation opens to the other cluster.
