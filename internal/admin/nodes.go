@@ -174,7 +174,8 @@ func lookupAnswer(l topic.Location) map[string]string {
 	urls := map[string]string{
 		"brokerUrl": l.ServiceURL, "nativeUrl": l.ServiceURL, "brokerUrlTls": l.ServiceURLTLS, "httpUrl": l.AdminURL, "httpUrlTls": l.AdminURLTLS,
 	}
-	maps.DeleteFunc(urls, func(_, url string) bool { return url == "" })
+	// The C++ and Python clients refuse an answer that lacks either broker URL, even the one that they do not use.
+	maps.DeleteFunc(urls, func(key, url string) bool { return url == "" && key != "brokerUrl" && key != "brokerUrlTls" })
 	return urls
 }
 

@@ -138,9 +138,14 @@ func (k *consumer) attach(ctx context.Context, t shadow.Topic, r *pb.Subscribe) 
 	if err := k.conn.consumerSchema(ctx, k.topicName, r.Schema); err != nil {
 		return nil, err
 	}
-	current, err := t.CatchUp(ctx)
-	if err != nil {
-		return nil, err
+	// The owner itself finds either end for a durable subscription. Asking it for
+	// the bounds first would only let more messages pass before "latest" is fixed.
+	current := true
+	if !r.GetDurable() || r.Start != nil || r.GetRollbackSeconds() > 0 {
+		var err error
+		if current, err = t.CatchUp(ctx); err != nil {
+			return nil, err
+		}
 	}
 	options, err := k.options(ctx, r)
 	if err != nil && !current {

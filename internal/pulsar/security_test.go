@@ -180,7 +180,7 @@ func eachCredentialWorks(t *testing.T, s *secured) {
 	}
 	transport := &http.Transport{TLSClientConfig: s.TLS("writer"), DisableKeepAlives: true}
 	_, found := send(t, transport, http.MethodGet, first.AdminURLTLS+"/lookup/v2/topic/persistent/victim/ns/credentials", "")
-	require.JSONEq(t, fmt.Sprintf(`{"brokerUrlTls": %q, "httpUrlTls": %q}`, s.second.ServiceURLTLS, s.second.AdminURLTLS), found)
+	require.JSONEq(t, fmt.Sprintf(`{"brokerUrl": "", "brokerUrlTls": %q, "httpUrlTls": %q}`, s.second.ServiceURLTLS, s.second.AdminURLTLS), found)
 	_, err = s.client(t, s.second.ServiceURLTLS, nil).CreateProducer(client.ProducerOptions{Topic: string(topic)})
 	require.ErrorContains(t, err, "AuthorizationError", "the anonymous role has no grant")
 

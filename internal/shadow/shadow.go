@@ -293,6 +293,10 @@ func (s *shadow) Subscribe(ctx context.Context, o subscription.Options, sink sub
 	return persist(ctx, s.over, func() (relay.Consumer, error) {
 		h, err := s.homeOf(ctx, o)
 		if elsewhere, ok := errors.AsType[*subscription.ElsewhereError](err); ok {
+			// A home learns the bounds with its loan. A relay needs them to read the ids in acks.
+			if _, err := s.CatchUp(ctx); err != nil {
+				return nil, err
+			}
 			return relayTo(elsewhere.Home)
 		} else if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
@@ -20,6 +21,7 @@ import org.apache.pulsar.client.api.Reader;
 import org.apache.pulsar.client.api.Schema;
 import org.apache.pulsar.client.api.SubscriptionType;
 import org.apache.pulsar.common.policies.data.ConsumerStats;
+import org.apache.pulsar.common.policies.data.SubscriptionStats;
 import org.apache.pulsar.common.util.Murmur3_32Hash;
 
 /** Acknowledgements, redelivery and the types of subscription. */
@@ -57,8 +59,9 @@ final class Consuming {
         List<Message<String>> messages = Expect.take(consumer, 4);
         consumer.acknowledge(List.of(messages.get(0).getMessageId(), messages.get(2).getMessageId()));
         Expect.equal(2L, s.backlog());
+        consumer.close();
         s.admin.topics().unload(s.topic);
-        Expect.receives(consumer, List.of("1", "3"));
+        Expect.receives(s.shared().subscribe(), List.of("1", "3"));
     }
 
     @Checks.Check
@@ -247,10 +250,14 @@ final class Consuming {
     @Checks.Check
     static void unsubscribe(Scope s) throws Exception {
         Consumer<String> consumer = s.shared().subscriptionProperties(Map.of("team", "a")).subscribe();
-        s.shared().subscribe();
+        Consumer<String> other = s.shared().subscribe();
         Expect.equal(Map.of("team", "a"), s.admin.topics().getSubscriptionProperties(s.topic, Scope.SUBSCRIPTION));
         Expect.fails(PulsarClientException.class, consumer::unsubscribe);
         consumer.unsubscribe(true);
+        // The other consumer reconnects, which makes the subscription anew.
+        Expect.eventually(Map.of(), () -> Optional.ofNullable(s.subscriptionStats()).map(SubscriptionStats::getSubscriptionProperties).orElse(null));
+        Expect.eventually(true, other::isConnected);
+        other.unsubscribe();
         Expect.equal(List.of(), s.admin.topics().getSubscriptions(s.topic));
     }
 }

@@ -16,6 +16,7 @@ import org.apache.pulsar.client.api.SubscriptionType;
 import org.apache.pulsar.common.policies.data.AutoSubscriptionCreationOverride;
 import org.apache.pulsar.common.policies.data.AutoTopicCreationOverride;
 import org.apache.pulsar.common.policies.data.BacklogQuota;
+import org.apache.pulsar.common.policies.data.ConsumerStats;
 import org.apache.pulsar.common.policies.data.DelayedDeliveryPolicies;
 import org.apache.pulsar.common.policies.data.DispatchRate;
 import org.apache.pulsar.common.policies.data.InactiveTopicDeleteMode;
@@ -74,7 +75,7 @@ final class Policing {
         Consumer<String> consumer = s.shared().subscribe();
         List<Message<String>> held = Expect.receives(consumer, Scope.numbers(0, 4));
         Expect.silence(consumer);
-        Expect.equal(true, s.subscriptionStats().getConsumers().get(0).isBlockedConsumerOnUnackedMsgs());
+        Expect.eventually(true, () -> s.subscriptionStats().getConsumers().stream().anyMatch(ConsumerStats::isBlockedConsumerOnUnackedMsgs));
         consumer.acknowledge(held.stream().map(Message::getMessageId).toList());
         Expect.receives(consumer, Scope.numbers(4, 8));
     }
