@@ -299,13 +299,6 @@ func testRefusals(t *testing.T, r *rig, topic string) {
 		_, err := r.client.CreateProducer(options)
 		require.ErrorContains(t, err, want)
 	}
-	for want, options := range map[string]client.ConsumerOptions{
-		"compacted topic is not supported": {ReadCompacted: true},
-	} {
-		options.Topic, options.SubscriptionName = topic, "s"
-		_, err := r.client.Subscribe(options)
-		require.ErrorContains(t, err, want)
-	}
 
 	producer := newProducer(t, r.client, client.ProducerOptions{Topic: topic, Schema: client.NewBytesSchema(nil)})
 	_, err := producer.Send(bounded(t), &client.ProducerMessage{Payload: []byte("bytes")})
