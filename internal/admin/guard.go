@@ -115,7 +115,12 @@ func (s *server) isOwnHost(hostPort string) bool {
 // The endpoint refuses the others.
 func (s *server) resourceOf(r *http.Request) auth.Resource {
 	if name, err := topicIn(r); err == nil {
-		return auth.OnTopic(name, r.PathValue("subscription"))
+		// The check must see the name that the endpoint will use.
+		subscription := r.PathValue("subscription")
+		if !strings.HasPrefix(r.URL.Path, "/ws/") {
+			subscription, _ = subscriptionName(r)
+		}
+		return auth.OnTopic(name, subscription)
 	}
 	if ns, err := namespaceIn(r); err == nil {
 		return auth.OnNamespace(ns)

@@ -30,7 +30,7 @@ const (
 )
 
 func (s *server) messageRoutes() []route {
-	const ownTopic = own + "/topics/{tenant}/{ns}/{topic}"
+	const ownTopic = own + "/topics/{domain}/{tenant}/{ns}/{topic}"
 	return []route{
 		handle("GET "+topicPath+"/messageid/{milliseconds}", auth.Consume, onTopic(s.messageIDAt)),
 		handle("GET "+topicPath+"/lastMessageId", auth.Consume, s.onLog(lastMessageID)),

@@ -31,8 +31,8 @@ func (s *server) nodeRoutes() []route {
 		handle("DELETE "+own+"/regions/{region}/drain", auth.Operate, s.onRegion(s.cancelDrain)),
 		handle("GET "+own+"/namespaces/{tenant}/{ns}/durability", auth.Administer, onNamespace(s.getDurability)),
 		handle("PUT "+own+"/namespaces/{tenant}/{ns}/durability", auth.Administer, onNamespace(s.putDurability)),
-		handle("GET "+own+"/topics/{tenant}/{ns}/{topic}/where", auth.Administer, onTopic(s.where)),
-		handle("POST "+own+"/topics/{tenant}/{ns}/{topic}/move", auth.Operate, onTopic(s.move)),
+		handle("GET "+own+"/topics/{domain}/{tenant}/{ns}/{topic}/where", auth.Administer, onTopic(s.where)),
+		handle("POST "+own+"/topics/{domain}/{tenant}/{ns}/{topic}/move", auth.Operate, onTopic(s.move)),
 	}
 }
 

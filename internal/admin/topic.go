@@ -21,8 +21,8 @@ func (s *server) topicRoutes() []route {
 	return []route{
 		prompt("GET /lookup/v2/topic/{domain}/{tenant}/{ns}/{topic}", auth.Lookup, onTopic(s.lookup)),
 		prompt(topicPath+"/persistence", auth.Administer, refusePersistence),
-		handle("PUT "+own+"/topics/{tenant}/{ns}/{topic}/shadow-of", auth.Administer, onTopic(s.createListedShadow)),
-		handle("PUT "+own+"/topics/{tenant}/{ns}/{topic}/tombstone", auth.Administer, onTopic(s.bury)),
+		handle("PUT "+own+"/topics/{domain}/{tenant}/{ns}/{topic}/shadow-of", auth.Administer, onTopic(s.createListedShadow)),
+		handle("PUT "+own+"/topics/{domain}/{tenant}/{ns}/{topic}/tombstone", auth.Administer, onTopic(s.bury)),
 		handle("GET "+nsPath+"/topics", auth.Lookup, onNamespace(s.listTopicsByMode)),
 		handle("GET "+v2+"/{domain}/{tenant}/{ns}", auth.Lookup, onNamespace(s.listTopics)),
 		handle("GET "+v2+"/{domain}/{tenant}/{ns}/partitioned", auth.Lookup, onNamespace(s.listPartitionedTopics)),

@@ -155,7 +155,10 @@ func (c *Catalog) ConfigureTopic(ctx context.Context, name names.Topic, edit fun
 		if !exists || d.Deleting {
 			return c.missingTopic(ctx, name)
 		}
-		return c.revise(&d.Config, policy.OnTopic, edit)
+		if err := c.revise(&d.Config, policy.OnTopic, edit); err != nil {
+			return err
+		}
+		return checkApplicable(name, d)
 	})
 	return err
 }
@@ -200,3 +203,19 @@ func (c *Catalog) TopicGrants(ns names.Namespace) map[names.Topic]map[string]pol
 	}
 	return grants
 }
+
+// checkApplicable refuses the policies that could not act on a topic.
+func checkApplicable(name names.Topic, d *Definition) error {
+	for _, f := range policy.Fields {
+		switch {
+		case f.Get(&d.Config.Policy) == nil:
+		case d.Source != "":
+			return fmt.Errorf("%w: %s is a shadow topic, which has the policies of %s", ErrPolicy, name, d.Source)
+		case !name.Persistent() && slices.Contains(storagePolicies, f.Name):
+			return fmt.Errorf("%w: %s is about stored messages, and %s stores none", ErrPolicy, f.Name, name)
+		}
+	}
+	return nil
+}
+
+var storagePolicies = []string{"retention", "ttl", "size_quota", "age_quota", "compaction_threshold", "replication", "replicator_dispatch_rate"}

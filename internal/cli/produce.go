@@ -121,7 +121,7 @@ func (p *publisher) open(ctx context.Context, c pulsar.Client, topic names.Topic
 			return nil
 		}
 		if refusedWith(err, "TopicNotFound") {
-			return fmt.Errorf("%w\nCheck with 'longhaul namespace list' that %s exists", err, topic.Namespace())
+			return fmt.Errorf("%w\nCheck with 'longhaul namespace list' that %s exists. If it creates no topics by itself, use 'longhaul topic create'", err, topic.Namespace())
 		}
 		if err := p.wait.pause(ctx, err); err != nil {
 			return err

@@ -6,7 +6,8 @@
 // new keys, as hashes, and stops taking entries at a bound on their number. So a
 // topic of any size is compacted in bounded memory, in several passes if need be.
 //
-// What cannot be opened survives whole: an encrypted batch, or a malformed one.
+// What cannot be opened survives whole: an encrypted batch, or a malformed one. A delete
+// survives while a value that it deletes may, or the key would come back.
 // The chunks of a message survive or go together. It does no I/O.
 package compaction
 
@@ -41,24 +42,29 @@ type place struct {
 type Pass struct {
 	seeds   [2]maphash.Seed
 	maxKeys int
-	// fresh is the first offset that is new.
+	// fresh is the first offset that is new, and begun says that one was seen.
+	begun  bool
 	fresh  uint64
 	latest map[keyHash]place
 	// ended are the split messages whose last chunk was seen, and newest is the time of the last entry.
 	ended  map[uint64]bool
 	newest int64
+	// lingering are the keys of which a stale message survives, in a batch kept whole.
+	lingering map[keyHash]bool
+	// opaque says that an entry survives whose keys are unknown.
+	opaque bool
 }
 
 // NewPass starts a pass whose new entries begin at an offset, and that is full at so many keys.
 func NewPass(fresh uint64, maxKeys int) *Pass {
 	return &Pass{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, maxKeys: maxKeys, fresh: fresh,
-		latest: map[keyHash]place{}, ended: map[uint64]bool{},
+		latest: map[keyHash]place{}, ended: map[uint64]bool{}, lingering: map[keyHash]bool{},
 	}
 }
 
 // Full reports that the pass should see no more entries.
-func (p *Pass) Full() bool { return len(p.latest) >= p.maxKeys }
+func (p *Pass) Full() bool { return p.begun && len(p.latest) >= p.maxKeys }
 
 // keyed is a message that has a key.
 type keyed struct {
@@ -103,13 +109,14 @@ func (p *Pass) See(e *entry.Entry) {
 	if e.Hidden {
 		return
 	}
-	p.newest = e.Time
+	p.newest, p.begun = e.Time, e.Offset >= p.fresh
 	messages, _, _ := p.open(e) // One that cannot be opened replaces nothing.
 	for _, m := range messages {
 		if m.chunks != 0 && !m.partial {
 			p.ended[m.chunks] = true
 		}
-		if !m.partial && e.Offset >= p.fresh {
+		// Among the earlier survivors, only a delete can have outdated another.
+		if _, known := p.latest[m.key]; !m.partial && (p.begun || m.deletes || known) {
 			p.latest[m.key] = m.place
 		}
 	}
@@ -122,6 +129,7 @@ func (p *Pass) Sift(e *entry.Entry) []byte {
 	}
 	messages, all, err := p.open(e)
 	if err != nil {
+		p.opaque = true
 		return e.Data
 	}
 	var keep []int
@@ -140,13 +148,16 @@ func (p *Pass) Sift(e *entry.Entry) []byte {
 	if thin, err := batch.Thin(e.Data, keep, maxPayload); err == nil && len(thin) <= max(len(e.Data), 1<<20) {
 		return thin
 	}
+	for _, m := range messages {
+		p.lingering[m.key] = true
+	}
 	return e.Data
 }
 
 func (p *Pass) survives(m keyed, appended int64) bool {
 	latest, replaced := p.latest[m.key]
 	switch {
-	case m.deletes:
+	case m.deletes && !p.lingering[m.key] && !p.opaque:
 		return false
 	case m.chunks != 0 && !p.ended[m.chunks]:
 		return p.newest-appended < abandonedAfter.Milliseconds()

@@ -4,8 +4,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/snappy"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -104,6 +106,7 @@ func TestWhatCannotBeOpened(t *testing.T) {
 		"unfinished chunks": {[]entry.Entry{pack(0, 1, key, "x"), chunk(1, "a", 0)}, []uint64{0, 1}},
 		"encrypted":         {[]entry.Entry{pack(0, 1, text(encrypted, 6, "k"), "x"), pack(1, 1, text(encrypted, 6, "k"), "y")}, []uint64{1}},
 		"encrypted batch":   {[]entry.Entry{pack(0, 2, number(text(encrypted, 6, "k"), 11, 2), "x"), pack(1, 1, key, "y")}, []uint64{0, 1}},
+		"delete after one":  {[]entry.Entry{pack(0, 2, number(key, 11, 2), "x"), pack(1, 1, key, "")}, []uint64{0, 1}},
 		"malformed batch":   {[]entry.Entry{pack(0, 2, number(key, 11, 2), "x"), pack(1, 1, key, "y")}, []uint64{0, 1}},
 	} {
 		for _, maxKeys := range []int{1, MaxKeys} {
@@ -113,5 +116,15 @@ func TestWhatCannotBeOpened(t *testing.T) {
 			}
 			require.Equal(t, c.want, got, "%s, passes of %d keys", name, maxKeys)
 		}
+	}
+}
+
+func TestADeleteOutlivesABatchThatIsKeptWhole(t *testing.T) {
+	large := strings.Repeat("x", 2<<20)
+	plain := sized(sized(nil, number(text(nil, 2, "kept"), 3, len(large)), large), number(text(nil, 2, "gone"), 3, 1), "x")
+	compressed := pack(0, 2, number(number(number(nil, 11, 2), 8, 4), 9, len(plain)), string(snappy.Encode(nil, plain)))
+	log := []entry.Entry{compressed, pack(1, 1, text(nil, 6, "gone"), ""), pack(2, 1, text(nil, 6, "other"), "x")}
+	for _, maxKeys := range []int{1, MaxKeys} {
+		require.Equal(t, 3, len(compact(log, maxKeys)))
 	}
 }

@@ -14,7 +14,9 @@ func (e *Entry) Append(b []byte) []byte {
 // Read reads what Append wrote. The data is part of the input.
 func Read(d *varint.Decoder) Entry {
 	e := Entry{Offset: d.Number(), Time: int64(d.Number()), Messages: int32(d.Number()), Data: d.Blob()}
-	if e.Hidden = len(e.Data) == 0; !e.Hidden && len(e.Data) < HeaderSize {
+	if len(e.Data) == 0 {
+		e.Hidden, e.Data = true, nil
+	} else if len(e.Data) < HeaderSize {
 		d.Fail()
 	}
 	return e

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -30,6 +31,7 @@ func TestCompactedAndNonPersistentTopics(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"latest values": r.testLatestValues, "threshold": r.testCompactionThreshold,
 		"durable": r.testDurableCompacted, "non-persistent": r.testNonPersistent,
+		"size retention": r.testViewsAreNotRetainedBytes, "quota": r.testQuotaBehindATransaction,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -164,6 +166,14 @@ func (r *regions) testDurableCompacted(t *testing.T) {
 		require.NoError(t, err)
 		return c
 	}
+	reader, err := r.clients[r.west].CreateReader(pulsar.ReaderOptions{Topic: string(name), StartMessageID: pulsar.LatestMessageID(), ReadCompacted: true})
+	require.NoError(t, err)
+	defer reader.Close()
+	require.NoError(t, reader.SeekByTime(time.Now().Add(-time.Hour)))
+	first, err := reader.Next(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "32", string(first.Payload()), "a seek by time finds survivors")
+
 	c := subscribe(r.west)
 	consume(t, c, 32, 38)
 	relayed := subscribe(r.central)
@@ -198,6 +208,10 @@ func (r *regions) testNonPersistent(t *testing.T) {
 	after := publish(t, p, 40, 45)
 	consume(t, c, 40, 45)
 	require.Greater(t, after[0].LedgerID(), before[0].LedgerID())
+	where, err := client.New(r.east.AdminURL()).Where(t.Context(), name)
+	require.NoError(t, err)
+	require.Equal(t, "west", where.Owner.Region)
+	rest(t, r.east, http.MethodPost, "/admin/v2/non-persistent/public/default/fleeting/messageTTL?messageTTL=5", "", http.StatusPreconditionFailed)
 	rest(t, r.east, http.MethodPut, "/admin/v2/non-persistent/public/default/fleeting/compaction", "", http.StatusMethodNotAllowed)
 
 	for _, n := range []*Node{r.east, r.central, r.west} {
@@ -207,4 +221,50 @@ func (r *regions) testNonPersistent(t *testing.T) {
 			return nil
 		}))
 	}
+}
+
+func (r *regions) testViewsAreNotRetainedBytes(t *testing.T) {
+	name := r.ownedInTheEast(t)
+	require.NoError(t, r.east.catalog.ConfigureTopic(t.Context(), name, func(c *catalog.Config) error {
+		c.Policy.Retention = &policy.RetentionSetting{Minutes: -1, Megabytes: 1}
+		return nil
+	}))
+	p := r.producer(t, r.east, name)
+	start := func(keys ...string) uint64 {
+		for _, key := range keys {
+			_, err := p.Send(t.Context(), &pulsar.ProducerMessage{Key: key, Payload: make([]byte, 100<<10)})
+			require.NoError(t, err)
+		}
+		compact(t, r.east, name)
+		require.NoError(t, client.New(r.east.AdminURL()).Trim(t.Context(), name))
+		owned, err := r.east.broker.Open(t.Context(), name, false)
+		require.NoError(t, err)
+		start, _ := owned.Bounds()
+		return start
+	}
+	start("a", "b", "c", "d", "e")
+	for range 3 {
+		require.Zero(t, start("a"))
+	}
+	require.EqualValues(t, 5, start(strings.Split("aaaaaaaa", "")...), "1 MiB of messages follows the first segment only")
+}
+
+func (r *regions) testQuotaBehindATransaction(t *testing.T) {
+	name := r.ownedInTheEast(t)
+	owned, err := r.east.broker.Open(t.Context(), name, false)
+	require.NoError(t, err)
+	c, err := pulsar.NewClient(pulsar.ClientOptions{URL: r.east.ServiceURL(), EnableTransaction: true, Logger: pulsarlog.DefaultNopLogger()})
+	require.NoError(t, err)
+	defer c.Close()
+	txn, err := c.NewTransaction(time.Hour)
+	require.NoError(t, err)
+	p, err := c.CreateProducer(pulsar.ProducerOptions{Topic: string(name), DisableBatching: true})
+	require.NoError(t, err)
+	for _, m := range []*pulsar.ProducerMessage{{Payload: []byte("x"), Transaction: txn}, {Payload: make([]byte, 100_000)}} {
+		_, err = p.Send(t.Context(), m)
+		require.NoError(t, err)
+	}
+	backlog, err := owned.Backlog(t.Context(), 0)
+	require.NoError(t, err)
+	require.Greater(t, backlog.Bytes, int64(100_000))
 }

@@ -93,11 +93,11 @@ func everyRouteIsGuarded(t *testing.T, s *secured) {
 
 func namesInBodiesAreGuarded(t *testing.T, s *secured) {
 	for path, body := range map[string]string{
-		"/admin/v2/persistent/rival/ns/copy":            `{"PULSAR.SHADOW_SOURCE": "persistent://%s/ns/t"}`,
-		"/longhaul/v1/topics/rival/ns/copy/shadow-of":   `{"source": "persistent://%s/ns/t"}`,
-		"/admin/v2/persistent/rival/ns/t/shadowTopics":  `["persistent://%s/ns/t"]`,
-		"/admin/v2/persistent/rival/ns/t/properties":    `{"PULSAR.SHADOW_SOURCE": "persistent://%s/ns/t"}`,
-		"/admin/v2/persistent/rival/ns%2F..%2F..%2Fv/t": `{"k": "%s"}`,
+		"/admin/v2/persistent/rival/ns/copy":                     `{"PULSAR.SHADOW_SOURCE": "persistent://%s/ns/t"}`,
+		"/longhaul/v1/topics/persistent/rival/ns/copy/shadow-of": `{"source": "persistent://%s/ns/t"}`,
+		"/admin/v2/persistent/rival/ns/t/shadowTopics":           `["persistent://%s/ns/t"]`,
+		"/admin/v2/persistent/rival/ns/t/properties":             `{"PULSAR.SHADOW_SOURCE": "persistent://%s/ns/t"}`,
+		"/admin/v2/persistent/rival/ns%2F..%2F..%2Fv/t":          `{"k": "%s"}`,
 	} {
 		status, existing := s.rest(t, http.MethodPut, path, s.Token("rival"), fmt.Sprintf(body, "victim"))
 		_, missing := s.rest(t, http.MethodPut, path, s.Token("rival"), fmt.Sprintf(body, "absent"))

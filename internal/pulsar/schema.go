@@ -43,8 +43,10 @@ func (c *conn) consumerSchema(ctx context.Context, name names.Topic, s *pb.Schem
 	return c.server.options.Schemas.AdmitConsumer(ctx, name, schemaOf(s), func() (holdsMessages bool, err error) {
 		err = c.server.withTopic(ctx, name, false, func(t shadow.Topic) error {
 			_, err := t.CatchUp(ctx)
-			start, end := t.Bounds()
-			holdsMessages = start < end
+			_, end := t.Bounds()
+			// The first entry may be one that only compaction has kept.
+			first, searchErr := t.OffsetAt(ctx, 0)
+			holdsMessages, err = first < end, errors.Join(err, searchErr)
 			return err
 		})
 		return holdsMessages, err

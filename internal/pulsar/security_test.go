@@ -230,6 +230,10 @@ func grantsGoAsFarAsTheySay(t *testing.T, s *secured) {
 	r := s.login(t, "narrow", &pb.Connect{}).produce(part, &pb.Producer{})
 	r.command(reserved)
 	r.expect(pb.Command_SUCCESS)
+	for _, spelling := range []string{"reserved", "%72eserved", "%2572eserved"} {
+		status, body := s.rest(t, http.MethodDelete, "/admin/v2/persistent/victim/ns/granted/subscription/"+spelling, s.Token("reader"), "")
+		require.Equal(t, http.StatusForbidden, status, body)
+	}
 }
 
 func revocationDisconnects(t *testing.T, s *secured) {

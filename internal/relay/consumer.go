@@ -190,6 +190,7 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 				continue
 			} else if !holds(first) {
 				// It has been acked and freed since, or compacted away. Its permit is unused.
+				c.Ack([]subscription.Position{{Offset: first}})
 				c.Flow(1)
 				deliveries = deliveries[1:]
 				continue

@@ -80,7 +80,10 @@ func (s *shadow) RefreshView(ctx context.Context) error {
 // ReadView implements subscription.CompactedHost.
 func (s *shadow) ReadView(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error) {
 	if start, _ := s.Bounds(); from >= max(start, s.View().Horizon) {
-		return s.follow().Read(ctx, from, maxBytes, into)
+		// If the entry has been freed meanwhile, a newer view has its survivors.
+		if entries, err := s.follow().Read(ctx, from, maxBytes, into); err != nil || len(entries) > len(into) && entries[len(into)].Offset == from {
+			return entries, err
+		}
 	}
 	if maxBytes > 1 {
 		maxBytes = viewReadBytes

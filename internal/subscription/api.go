@@ -215,7 +215,7 @@ type ConsumerStats struct {
 	Properties                        map[string]string
 	Since                             time.Time
 	Permits, Unacked                  int64
-	Blocked                           bool
+	Blocked, ReadCompacted            bool
 	MessagesOut, BytesOut             uint64
 	EntriesOut, Redelivered, Acked    uint64
 	LastFlow, LastConsumed, LastAcked time.Time

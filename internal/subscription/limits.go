@@ -36,6 +36,8 @@ const (
 	// seekLinger is how long a non-durable cursor waits for its consumer to
 	// come back after a seek.
 	seekLinger = 2 * time.Minute
+	// viewPatience bounds the wait for news of a compacted view that may not matter.
+	viewPatience = 2 * time.Second
 	// maxSleep bounds a timer, so that a step of the wall clock is noticed.
 	maxSleep = time.Minute
 

@@ -12,18 +12,36 @@ import (
 // where producers' clocks disagree it finds one of the places where the
 // publish time passes the given one.
 func (s *Set) OffsetAt(ctx context.Context, publishTime int64) (uint64, error) {
-	low, high := s.host.Bounds()
+	start, end := s.host.Bounds()
+	offset, err := searchTime(ctx, s.host.Read, start, end, publishTime)
+	h, compacts := s.host.(CompactedHost)
+	if err != nil || offset > start || start == 0 || !compacts {
+		return offset, err
+	}
+	// Survivors of compaction may be older still. Consumers that do not read them
+	// start at the topic's start anyway, and so must not wait for a cut-off owner.
+	brief, cancel := context.WithTimeout(ctx, viewPatience)
+	defer cancel()
+	_ = h.RefreshView(brief)
+	if v := h.View(); v.First < min(v.Horizon, start) {
+		return searchTime(ctx, h.ReadView, v.First, start, publishTime)
+	}
+	return offset, nil
+}
+
+type reader func(ctx context.Context, from uint64, maxBytes int, into []entry.Entry) ([]entry.Entry, error)
+
+func searchTime(ctx context.Context, read reader, low, high uint64, publishTime int64) (_ uint64, err error) {
 	var entries []entry.Entry
 	for low < high {
 		middle := low + (high-low)/2
-		var err error
-		if entries, err = s.host.Read(ctx, middle, 1, entries[:0]); err != nil {
+		if entries, err = read(ctx, middle, 1, entries[:0]); err != nil {
 			return 0, fmt.Errorf("search for a publish time at offset %d: %w", middle, err)
 		}
 		switch {
 		case len(entries) == 0: // All was trimmed meanwhile.
 			low = high
-		case metadata(&entries[0]).PublishTime < publishTime:
+		case entries[0].Data != nil && metadata(&entries[0]).PublishTime < publishTime:
 			low = entries[0].Offset + 1
 		default:
 			high = middle

@@ -364,7 +364,7 @@ func (s *subscription) stats(consumers []*Consumer) Stats {
 		m, t := &c.member, &c.member.totals
 		stats.Consumers = append(stats.Consumers, ConsumerStats{
 			Name: m.Name, Address: m.Address, ClientVersion: m.ClientVersion, Region: m.Region, Properties: m.Properties,
-			Since: c.since, Permits: m.permits, Unacked: m.unacked, Blocked: m.unacked >= limit, Ranges: ranges[m],
+			ReadCompacted: m.ReadCompacted, Since: c.since, Permits: m.permits, Unacked: m.unacked, Blocked: m.unacked >= limit, Ranges: ranges[m],
 			MessagesOut: t.messagesOut, BytesOut: t.bytesOut, Redelivered: t.redelivered, Acked: t.acked,
 			EntriesOut: m.entriesOut, LastFlow: m.lastFlow, LastConsumed: t.lastConsumed, LastAcked: t.lastAcked,
 		})

@@ -81,7 +81,9 @@ func (b *Broker) adopt(ctx context.Context) {
 		group.SetLimit(adoptConcurrency)
 		complete := true
 		for id, name := range b.catalog.ByLog() {
-			if _, revision := b.catalog.Logs().Head(id); revision == 0 || b.topic(id) != nil || !b.Owns(name) {
+			// One that was never used has nothing to look after, unless that is a reason to delete it.
+			_, revision := b.catalog.Logs().Head(id)
+			if revision == 0 && !b.catalog.Track(name).Get().Inactive.Delete || b.topic(id) != nil || !b.Owns(name) {
 				continue
 			}
 			if complete = ctx.Err() == nil && b.catalog.Logs().Available(); !complete {

@@ -21,7 +21,7 @@ type place struct {
 // places visits all entries of the record that holds an offset, or of the first
 // record if that one is gone.
 func (t *Topic) places(ctx context.Context, offset uint64, visit func(p place, data []byte)) error {
-	return t.readRuns(ctx, offset, t.end.Load(), 1, func(run *runReader, _ uint64, _ bool) {
+	return t.readRuns(ctx, offset, t.Written(), 1, func(run *runReader, _ uint64, _ bool) {
 		before := run.before
 		for e, _, ok := run.next(); ok; e, _, ok = run.next() {
 			visit(place{offset: e.Offset, before: before, size: uint64(len(e.Data)), appended: e.Time}, e.Data)
@@ -96,9 +96,10 @@ type Backlog struct {
 	before uint64
 }
 
-// Backlog measures the entries from an offset on. It reads at most two records.
+// Backlog measures the entries from an offset on, also those that an open transaction
+// holds back. It reads at most two records.
 func (t *Topic) Backlog(ctx context.Context, from uint64) (Backlog, error) {
-	start, end := t.Bounds()
+	start, end := t.start.Load(), t.Written()
 	if from = max(from, start); from >= end {
 		return Backlog{}, nil
 	}

@@ -3,6 +3,7 @@ package topic
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -21,8 +22,16 @@ const maxPause = 2 * time.Second
 // whole share of another.
 type Share struct {
 	// pools are the topic's, the tenant's and the node's. Room is taken in that order.
-	pools [3]*semaphore.Weighted
-	limit int64
+	pools  [3]*semaphore.Weighted
+	limit  int64
+	tenant *tenantUse
+}
+
+// tenantUse is what one tenant has of a broker's memory.
+type tenantUse struct {
+	unconfirmed *semaphore.Weighted
+	// throttled is its part of Broker.throttled, of which it leaves a quarter to others.
+	throttled atomic.Int64
 }
 
 // tenantShares is how many topics' shares one tenant may fill, of the node's four.
@@ -30,10 +39,11 @@ const tenantShares = 3
 
 // NewShare returns the share of one more topic.
 func (b *Broker) NewShare(name names.Topic) *Share {
-	tenant, _ := b.tenants.LoadOrStore(name.Namespace().Tenant(), semaphore.NewWeighted(tenantShares*b.topicShare))
+	known, _ := b.tenants.LoadOrStore(name.Namespace().Tenant(), &tenantUse{unconfirmed: semaphore.NewWeighted(tenantShares * b.topicShare)})
+	tenant := known.(*tenantUse)
 	return &Share{
-		pools: [...]*semaphore.Weighted{semaphore.NewWeighted(b.topicShare), tenant.(*semaphore.Weighted), b.unconfirmed},
-		limit: b.topicShare,
+		pools: [...]*semaphore.Weighted{semaphore.NewWeighted(b.topicShare), tenant.unconfirmed, b.unconfirmed},
+		limit: b.topicShare, tenant: tenant,
 	}
 }
 

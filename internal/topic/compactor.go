@@ -73,13 +73,14 @@ func (t *Topic) startCompaction() error {
 	return nil
 }
 
-// compactIfDue starts a compaction at the policy's threshold. With held, retention
+// compactIfDue starts a compaction at the policy's threshold, but not before half the
+// view's size is new: each one writes the whole view again. With held, retention
 // is waiting for one, which is worth it once the view is the smaller part.
 // The caller holds the lock.
 func (t *Topic) compactIfDue(held bool) {
 	v, threshold := t.state.currentView(), t.Policy().CompactionThreshold
 	fresh := t.state.bytes - v.before
-	due := threshold > 0 && fresh >= uint64(threshold) || held && fresh >= v.bytes
+	due := threshold > 0 && fresh >= max(uint64(threshold), v.bytes/2) || held && fresh >= v.bytes
 	if _, end := t.Bounds(); due && end > v.Horizon && (t.compaction == nil || time.Since(t.compaction.Ended) >= compactionRest) {
 		_ = t.startCompaction() // It is running already, or cannot.
 	}

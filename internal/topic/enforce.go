@@ -60,7 +60,7 @@ func (t *Topic) expireEntries(ctx context.Context, p *policy.Effective, now time
 	if err != nil || end <= floor {
 		return err
 	}
-	return t.ackAll(ctx, end)
+	return t.ackAll(ctx, end, t.View().Horizon)
 }
 
 // evict cuts backlogs that have reached the size quota to nine tenths of it.
@@ -77,16 +77,18 @@ func (t *Topic) evict(ctx context.Context, p *policy.Effective) error {
 	if err != nil {
 		return err
 	}
-	return t.ackAll(ctx, end)
+	return t.ackAll(ctx, end, t.View().Horizon)
 }
 
-// ackAll acks the entries below end for every durable subscription.
-func (t *Topic) ackAll(ctx context.Context, end uint64) error {
+// ackAll acks the entries below end for every durable subscription, but those with
+// a consumer that is still reading the compacted view before horizon.
+func (t *Topic) ackAll(ctx context.Context, end, horizon uint64) error {
 	// Acks that wait together share a sync.
 	var group errgroup.Group
 	group.SetLimit(checkConcurrency)
 	for _, s := range t.state.subscriptions.Stats() {
-		if s.Durable && s.Floor < end {
+		inView := s.Floor < horizon && slices.ContainsFunc(s.Consumers, func(c subscription.ConsumerStats) bool { return c.ReadCompacted })
+		if s.Durable && s.Floor < end && !inView {
 			group.Go(func() error {
 				if _, err := t.state.subscriptions.AckThrough(ctx, s.Name, end); !errors.Is(err, subscription.ErrNotFound) {
 					return err

@@ -45,6 +45,8 @@ func (t *Topic) needed() uint64 {
 type keep struct {
 	since time.Time
 	bytes int64
+	// outgrown is an offset that so many bytes of entries follow.
+	outgrown uint64
 }
 
 // keepAt returns what the topic's retention keeps at a time.
@@ -53,10 +55,39 @@ func (t *Topic) keepAt(now time.Time) keep {
 	case t.IsJournal():
 		return keep{}
 	case r.Time < 0:
-		return keep{bytes: r.Bytes}
+		return keep{bytes: r.Bytes, outgrown: t.outgrown(r.Bytes)}
 	default:
-		return keep{since: now.Add(-r.Time), bytes: r.Bytes}
+		return keep{since: now.Add(-r.Time), bytes: r.Bytes, outgrown: t.outgrown(r.Bytes)}
 	}
+}
+
+// sizeBound is the last result of outgrown.
+type sizeBound struct {
+	bytes  int64
+	offset uint64
+}
+
+// outgrown returns an offset that so many bytes of entries follow, or 0. The size
+// of segments will not do: they also hold acks, checkpoints and compacted views.
+func (t *Topic) outgrown(bytes int64) uint64 {
+	if bytes <= 0 || t.log.Extent().Bytes < bytes {
+		return 0
+	}
+	bound := sizeBound{bytes: bytes}
+	if last := t.upkeep.sizeBound.Load(); last != nil && last.bytes == bytes {
+		bound = *last
+	}
+	ctx, cancel := context.WithTimeout(t.life, checkTimeout)
+	defer cancel()
+	// If a read fails, no more is freed until the next round.
+	if after, err := t.Backlog(ctx, bound.offset); err == nil && after.Bytes >= bytes {
+		limit := after.before + uint64(after.Bytes-bytes)
+		if next, err := t.search(ctx, after.First, func(p place) bool { return p.before+p.size > limit }); err == nil {
+			bound.offset = next
+		}
+	}
+	t.upkeep.sizeBound.Store(&bound)
+	return bound.offset
 }
 
 // freeing is the outcome of free.
@@ -80,14 +111,14 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		t.mu.Unlock()
 		return f
 	}
-	needed, uncopied, following := t.needed(), t.linkHold(), t.log.Extent().Bytes
+	needed, uncopied := t.needed(), t.linkHold()
 	var held bool
-	expendable := func(end log.Edge, following int64) bool {
+	expendable := func(end log.Edge) bool {
 		if end.Offset > needed || end.Position > uncopied {
 			return false
 		}
 		written := time.UnixMilli(end.Time)
-		kept := !written.Before(k.since) && (k.bytes < 0 || following < k.bytes)
+		kept := !written.Before(k.since) && (k.bytes < 0 || k.bytes > 0 && end.Offset > k.outgrown)
 		if kept && f.oldestKept.IsZero() {
 			f.oldestKept = written
 		} else if !kept && t.compactionHolds(end) {
@@ -98,7 +129,7 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 	}
 	var goal uint64
 	if t.log.Trim(func(s *log.Segment) bool {
-		if following -= s.Bytes; !expendable(s.End, max(following, 0)) {
+		if !expendable(s.End) {
 			return false
 		}
 		goal = s.End.Offset
@@ -109,7 +140,7 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 	e := t.log.Extent()
 	f.extent, f.freed, f.unfinished = e, t.start.Swap(e.Start) != e.Start, e.Start < goal || e.Forgetting
 	if e.Confirmed.Offset > e.OpenOffset {
-		f.spent = expendable(e.Confirmed, 0)
+		f.spent = expendable(e.Confirmed)
 		old := !k.since.IsZero() && now.Sub(time.UnixMilli(e.OpenTime)) > now.Sub(k.since)/2
 		large := k.bytes >= 0 && e.OpenBytes >= max(k.bytes/4, minSealBytes)
 		f.ripe = needed > e.OpenOffset && uncopied > t.log.Tip().First && (old || large)
@@ -195,7 +226,7 @@ func (t *Topic) Truncate(ctx context.Context) error {
 	if !released {
 		return fmt.Errorf("%w: a linked cluster or an open transaction waits for entries of %s", ErrNeeded, t.name)
 	}
-	if err := t.ackAll(ctx, end); err != nil {
+	if err := t.ackAll(ctx, end, 0); err != nil {
 		return err
 	}
 	if err := t.dropView(ctx, end); err != nil {

@@ -34,6 +34,7 @@ type upkeep struct {
 	sealed, active atomic.Int64
 	traffic        atomic.Uint64
 	meter          meter
+	sizeBound      atomic.Pointer[sizeBound]
 
 	// mu is taken inside every other lock.
 	mu      sync.Mutex

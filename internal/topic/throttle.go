@@ -89,13 +89,15 @@ func (p *Producer) throttle(sends []Send) (taken bool) {
 
 // makeRoom takes memory for one more send. It releases the queue's lock while it waits.
 func (p *Producer) makeRoom(size int64) bool {
-	h, b := p.held, p.topic.broker
+	h, b, tenant := p.held, p.topic.broker, &p.topic.share.tenant.throttled
 	for {
 		if h.bytes == 0 || h.bytes+size <= maxHeld {
-			if b.throttled.Add(size) <= max(b.topicShare, size) {
+			all, own := b.throttled.Add(size), tenant.Add(size)
+			if all <= max(b.topicShare*4/3, size) && own <= max(b.topicShare, size) {
 				return true
 			}
 			b.throttled.Add(-size)
+			tenant.Add(-size)
 		}
 		if h.queue.Len() == 0 {
 			return false
@@ -162,6 +164,7 @@ func (p *Producer) drain() {
 		}
 		clear(sends)
 		t.broker.throttled.Add(-size)
+		t.share.tenant.throttled.Add(-size)
 		h.mu.Lock()
 		h.queue.Drop(n)
 		h.bytes -= size

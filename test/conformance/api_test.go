@@ -91,7 +91,7 @@ func watchOwners(a api) (stop func() (int, error)) {
 		for _, namespace := range namespaces {
 			topics, _ := get[[]string](a, v2+"persistent/"+namespace)
 			for _, topic := range topics {
-				where, _ := get[client.Whereabouts](a, "/longhaul/v1/topics/"+strings.TrimPrefix(topic, "persistent://")+"/where")
+				where, _ := get[client.Whereabouts](a, "/longhaul/v1/topics/"+strings.Replace(topic, "://", "/", 1)+"/where")
 				if owner := where.Owner; owner != nil && owner.Region == ownerRegion {
 					remote[topic] = true
 				} else if owner != nil {

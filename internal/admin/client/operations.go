@@ -107,7 +107,7 @@ type Message struct {
 // consuming them: those published from a Unix millisecond on and, if a subscription is
 // named, not acked by it.
 func (c *Client) Browse(ctx context.Context, topic names.Topic, subscription string, from int64, count int) ([]Message, error) {
-	path := "/longhaul/v1/topics/" + escapePath(topic.Path())
+	path := ownTopicPath(topic)
 	if subscription != "" {
 		path += "/subscription/" + escape(url.QueryEscape(subscription))
 	}

@@ -84,10 +84,10 @@ func durabilityPath(ns names.Namespace) string {
 
 // Where says which broker owns a topic and which regions hold its entries.
 func (c *Client) Where(ctx context.Context, topic names.Topic) (Whereabouts, error) {
-	return get[Whereabouts](ctx, c, own+"/topics/"+escapePath(topic.Path())+"/where")
+	return get[Whereabouts](ctx, c, ownTopicPath(topic)+"/where")
 }
 
 // MoveTopic hands a topic, or all of its partitions, to a broker.
 func (c *Client) MoveTopic(ctx context.Context, topic names.Topic, node string) error {
-	return c.call(ctx, http.MethodPost, own+"/topics/"+escapePath(topic.Path())+"/move", Move{To: node}, nil)
+	return c.call(ctx, http.MethodPost, ownTopicPath(topic)+"/move", Move{To: node}, nil)
 }

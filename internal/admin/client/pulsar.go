@@ -172,6 +172,8 @@ func topicPath(topic names.Topic) string {
 	return v2 + "/" + topic.Domain() + "/" + escapePath(string(topic.Namespace())) + "/" + escape(topic.Local())
 }
 
+func ownTopicPath(topic names.Topic) string { return own + "/topics" + topicPath(topic)[len(v2):] }
+
 func subscriptionPath(topic names.Topic, name string) string {
 	return topicPath(topic) + "/subscription/" + escape(url.QueryEscape(name)) // twice, as Pulsar has it
 }

@@ -17,7 +17,7 @@ type ShadowOf struct {
 
 // CreateShadowTopic creates a shadow topic, and adds it to its source's list.
 func (c *Client) CreateShadowTopic(ctx context.Context, topic, source names.Topic) error {
-	return c.call(ctx, http.MethodPut, own+"/topics/"+escapePath(topic.Path())+"/shadow-of", ShadowOf{Source: source}, nil)
+	return c.call(ctx, http.MethodPut, ownTopicPath(topic)+"/shadow-of", ShadowOf{Source: source}, nil)
 }
 
 // SourceOf returns a shadow topic's source, and nothing for any other topic.
