@@ -33,7 +33,7 @@ func (c *Client) ChangeRouting(ctx context.Context, ns names.Namespace, change R
 
 // Bury leaves the tombstone of a plain topic or a partition that is about to be deleted.
 func (c *Client) Bury(ctx context.Context, topic names.Topic) error {
-	return c.call(ctx, http.MethodPut, own+"/topics/"+escapePath(topic.Path())+"/tombstone", nil, nil)
+	return c.call(ctx, http.MethodPut, ownTopicPath(topic)+"/tombstone", nil, nil)
 }
 
 // Close ends the client's idle connections.
