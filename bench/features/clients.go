@@ -132,17 +132,23 @@ func (t *trial) drain(consumer pulsar.Consumer, n, size int) {
 	}
 }
 
-// drainUnordered receives and acks each of the first n messages once.
-func (t *trial) drainUnordered(consumer pulsar.Consumer, n int, each func(i int)) {
+// drainUnordered receives and acks each of the first n messages, and calls
+// arrived the first time. It returns how many came again.
+func (t *trial) drainUnordered(consumer pulsar.Consumer, n int, arrived func(i int)) (repeats int) {
 	seen := make([]bool, n)
-	for range n {
+	for received := 0; received < n+repeats; received++ {
 		message := t.next(consumer)
 		i := t.number(message.Payload(), size)
-		expect(t, "whether a message is new", i < n && !seen[i], true)
+		expect(t, "whether a message was sent", i < n, true)
+		if seen[i] {
+			repeats++
+		} else {
+			arrived(i)
+		}
 		seen[i] = true
-		each(i)
 		t.check(consumer.Ack(message))
 	}
+	return repeats
 }
 
 // flow times n messages from a producer to a consumer.

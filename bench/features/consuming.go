@@ -60,7 +60,7 @@ func deadLetters(t *trial) {
 			for range deliveries * n {
 				consumer.Nack(t.next(consumer))
 			}
-		}, func() { t.drainUnordered(dead, n, func(int) {}) })
+		}, func() { expect(t, "the number of repeats", t.drainUnordered(dead, n, func(int) {}), 0) })
 	})
 	t.awaitUnacked(0, 0)
 }
@@ -170,6 +170,7 @@ func lastID(t *trial) {
 	})
 }
 
+// delayed allows repeats, which Pulsar sometimes makes.
 func delayed(t *trial) {
 	// Pulsar rounds a due time down to its tick.
 	const tick = 2 * time.Millisecond

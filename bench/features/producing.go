@@ -153,6 +153,6 @@ func manyTransactions(t *trial) {
 			}
 		})
 	})
-	t.drainUnordered(out, workers*n, func(int) {})
+	expect(t, "the number of repeats", t.drainUnordered(out, workers*n, func(int) {}), 0)
 	t.together(workers, func(w int) { t.awaitUnacked(w, 0) })
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -67,8 +69,20 @@ var pulsarSettings = []string{
 	"webSocketServiceEnabled=true",
 }
 
+// pulsarLogging spares Pulsar the lines that it writes for every request.
+const pulsarLogging = `appender.out.type=Console
+appender.out.name=out
+rootLogger.level=warn
+rootLogger.appenderRef.out.ref=out
+`
+
 func (b *benchmark) preparePulsar(ctx context.Context, dir string, s setup, tlsPort int) (peers.Standalone, error) {
-	return b.Pulsar(ctx, dir, slices.Concat(pulsarSettings, map[setup][]string{
+	if err := os.WriteFile(filepath.Join(dir, "log4j2.properties"), []byte(pulsarLogging), 0o644); err != nil {
+		return peers.Standalone{}, err
+	}
+	options := b.Options
+	options.JavaOptions += " -Dlog4j2.configurationFile=log4j2.properties"
+	return options.Pulsar(ctx, dir, slices.Concat(pulsarSettings, map[setup][]string{
 		systemTopics: {"systemTopicEnabled=true", "topicLevelPoliciesEnabled=true", "transactionCoordinatorEnabled=true"},
 		secured: {
 			fmt.Sprint("brokerServicePortTls=", tlsPort),
