@@ -6,7 +6,6 @@ package names
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -33,12 +32,14 @@ const (
 // ErrInvalid is wrapped by every error of this package.
 var ErrInvalid = errors.New("invalid name")
 
-var label = regexp.MustCompile(`^[-=:.\w]{1,255}$`)
+func notInLabel(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("-_=:.", r)
+}
 
 // Check accepts a tenant, cluster, region, zone or node name. Kind says which,
 // for the error.
 func Check(kind, name string) error {
-	if !label.MatchString(name) || name == "." || name == ".." {
+	if name == "" || len(name) > 255 || strings.ContainsFunc(name, notInLabel) || name == "." || name == ".." {
 		return fmt.Errorf("%w: %s %.80q must be 1 to 255 letters, digits or any of \"-_=:.\"", ErrInvalid, kind, name)
 	}
 	return nil
