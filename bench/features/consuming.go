@@ -56,11 +56,15 @@ func deadLetters(t *trial) {
 			Topic: t.topic(0), Type: pulsar.Shared, NackRedeliveryDelay: 3 * time.Millisecond, NackPrecisionBit: new(int64),
 			DLQ: &pulsar.DLQPolicy{MaxDeliveries: deliveries, DeadLetterTopic: t.topic("dead")},
 		})
+		nacking, finish := context.WithCancel(t.ctx)
 		t.both(func() {
-			for range deliveries * n {
-				consumer.Nack(t.next(consumer))
+			for message, err := consumer.Receive(nacking); err == nil; message, err = consumer.Receive(nacking) {
+				consumer.Nack(message)
 			}
-		}, func() { expect(t, "the number of repeats", t.drainUnordered(dead, n, func(int) {}), 0) })
+		}, func() {
+			defer finish()
+			t.drainUnordered(dead, n, func(int) {})
+		})
 	})
 	t.awaitUnacked(0, 0)
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
@@ -57,7 +58,7 @@ func (b *benchmark) measure(ctx context.Context, sys system, s setup, group []fe
 	failed := map[string]error{}
 	pass := func(measured bool) {
 		for _, f := range group {
-			if failed[f.name] != nil || ctx.Err() != nil {
+			if failed[f.name] != nil || !measured && f.unit == deviation || ctx.Err() != nil {
 				continue
 			}
 			began := time.Now()
@@ -75,7 +76,9 @@ func (b *benchmark) measure(ctx context.Context, sys system, s setup, group []fe
 			}
 		}
 	}
-	for began := time.Now(); sys.jvm && time.Since(began) < b.warmUp && len(failed) < len(group) && ctx.Err() == nil; {
+	// The workloads under a rate limit mostly wait, so they warm nothing up.
+	warms := sys.jvm && slices.ContainsFunc(group, func(f feature) bool { return f.unit != deviation })
+	for began := time.Now(); warms && time.Since(began) < b.warmUp && err == nil && ctx.Err() == nil; {
 		pass(false)
 	}
 	for range b.runs {
