@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
@@ -16,6 +18,9 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
+
+// buryTimeout leaves a request the time to delete as well.
+const buryTimeout = 15 * time.Second
 
 func (s *server) topicRoutes() []route {
 	return []route{
@@ -188,19 +193,31 @@ func (s *server) deleteTopic(r *http.Request, name names.Topic, partitioned bool
 	} else if everywhere {
 		return s.Catalog.DeleteEverywhere(r.Context(), name)
 	}
-	err = s.forEach(r.Context(), logs, action{
+	if err := s.buryAll(r.Context(), name, logs, force); err != nil {
+		return err
+	}
+	return s.Catalog.DeleteTopic(r.Context(), name)
+}
+
+// buryAll leaves the tombstones of a topic and its partitions. force does without the
+// marks of a log that cannot be loaded, since deleting may be its only cure.
+func (s *server) buryAll(ctx context.Context, name names.Topic, logs logSet, force bool) error {
+	if s.Catalog.Whole(name).Deleting {
+		return nil // An earlier call has left them.
+	}
+	bounded, cancel := context.WithTimeout(ctx, buryTimeout)
+	defer cancel()
+	err := s.forEach(bounded, logs, action{
 		skipUnused: true,
 		here:       func(ctx context.Context, _ int, t *topic.Topic) error { return s.Links.Bury(ctx, t) },
 		there:      func(ctx context.Context, i int, owner *client.Client) error { return owner.Bury(ctx, logs.names[i]) },
 	})
-	// A deletion that failed halfway has left its marks already.
-	if err == nil || s.Catalog.Whole(name).Deleting {
-		err = s.Catalog.Bury(r.Context(), name, nil)
-	}
-	if err != nil {
+	if _, moved := errors.AsType[*topic.MovedError](err); moved || err != nil && !force {
 		return err
+	} else if err != nil {
+		s.Logger.Warn("a topic is deleted without its marks, so links may bring its old messages again", "topic", name, "error", err)
 	}
-	return s.Catalog.DeleteTopic(r.Context(), name)
+	return s.Catalog.Bury(ctx, name, nil)
 }
 
 // bury is the part of deleteTopic that a partition's owner does.

@@ -86,7 +86,13 @@ func TestLinkTwoClusters(t *testing.T) {
 	require.Contains(t, mustRun(t, "link", "status", west), "east")
 	proveLink(t, east, west)
 
-	mustRun(t, "namespace", "set", "public/default", "--replicate", "", east)
+	require.Contains(t, mustRun(t, "namespace", "set", "public/default", "--replicate", "east>w*", "--from", "now", "--primary", "east", east),
+		"east>west; 'east>w*' also takes in clusters that are linked later; only east takes publishes\n")
+	mustRun(t, "topic", "set", "news", "--replicate", "east,west", "--ttl", "1h", east)
+	mustRun(t, "namespace", "set", "public/default", "--retention", "365d", "--local", west)
+	require.Contains(t, mustRun(t, "namespace", "describe", "public/default", west), "(this cluster only)")
+	mustRun(t, "topic", "delete", "news", "--everywhere", "--force", east)
+	require.Contains(t, mustRun(t, "namespace", "set", "public/default", "--replicate", "none", east), ": none\n")
 	mustRun(t, "link", "remove", "west", east)
 	mustRefuse(t, exitFailed, "no link to", "link", "status", "west", east)
 }

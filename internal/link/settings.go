@@ -149,7 +149,8 @@ func (m *Manager) takeNews(ctx context.Context, from string, subject Subject, n 
 // lasting reports whether telling the same news again would not help.
 func lasting(err error) bool {
 	return slices.ContainsFunc([]error{
-		errShape, catalog.ErrShape, catalog.ErrShadow, catalog.ErrPolicy, catalog.ErrTooManyTopics, names.ErrInvalid, schema.ErrFull, schema.ErrInvalid,
+		errShape, catalog.ErrShape, catalog.ErrShadow, catalog.ErrPolicy, catalog.ErrTooManyTopics, catalog.ErrTopicNotFound,
+		names.ErrInvalid, schema.ErrFull, schema.ErrInvalid,
 	}, func(kind error) bool { return errors.Is(err, kind) })
 }
 
