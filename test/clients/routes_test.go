@@ -26,8 +26,6 @@ const (
 
 // beyondPulsarAdmin are the routes of Pulsar's API that cannot give PulsarAdmin a success.
 var beyondPulsarAdmin = []string{
-	// It only ever refuses, which AdminCluster.clusters checks.
-	"PUT /admin/v2/clusters/{cluster}",
 	// PulsarAdmin has no method for these.
 	"GET /admin/v2/brokers/ready",
 	"GET " + topicRoute + "backlog",

@@ -1,10 +1,13 @@
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import org.apache.pulsar.client.admin.Brokers;
+import org.apache.pulsar.client.admin.Clusters;
 import org.apache.pulsar.client.admin.Namespaces;
 import org.apache.pulsar.client.admin.PulsarAdminException;
 import org.apache.pulsar.client.admin.Tenants;
+import org.apache.pulsar.common.policies.data.ClusterData;
 import org.apache.pulsar.common.policies.data.Policies;
 import org.apache.pulsar.common.policies.data.RetentionPolicies;
 import org.apache.pulsar.common.policies.data.SubscriptionAuthMode;
@@ -41,6 +44,18 @@ final class AdminCluster {
         Expect.equal(Scope.SERVICE_URL, s.admin.clusters().getCluster(CLUSTER).getBrokerServiceUrl());
         Expect.fails(PulsarAdminException.NotFoundException.class, () -> s.admin.clusters().getCluster("nowhere"));
         Expect.fails(PulsarAdminException.ConflictException.class, () -> s.admin.clusters().createCluster(CLUSTER, s.admin.clusters().getCluster(CLUSTER)));
+
+        // Without a service URL the node has nothing to pair with.
+        Clusters clusters = s.admin.clusters();
+        clusters.createCluster("far", ClusterData.builder().build());
+        clusters.updateCluster("far", ClusterData.builder().listenerName("inner").build());
+        Expect.equal("inner", clusters.getCluster("far").getListenerName());
+        clusters.updatePeerClusterNames("far", new LinkedHashSet<>(List.of(CLUSTER)));
+        Expect.equal(Set.of(CLUSTER), clusters.getPeerClusterNames("far"));
+        clusters.deleteCluster("far");
+        Expect.equal(List.of(CLUSTER), clusters.getClusters());
+        s.admin.namespaces().setNamespaceAllowedClusters(s.namespace, Set.of(CLUSTER));
+        Expect.equal(List.of(CLUSTER), s.admin.namespaces().getNamespaceAllowedClusters(s.namespace));
     }
 
     @Checks.Check
