@@ -37,7 +37,7 @@ func (s *server) gatewayRoutes() []route {
 var gatewayStatuses = []errorStatus{
 	{http.StatusBadRequest, []error{gateway.ErrInvalid}},
 	{http.StatusConflict, []error{subscription.ErrConsumerBusy, topic.ErrProducerBusy, topic.ErrFenced, topic.ErrNotAllowed}},
-	{http.StatusServiceUnavailable, []error{topic.ErrTerminated, topic.ErrQuotaHold, topic.ErrQuotaFail, topic.ErrOverloaded}},
+	{http.StatusServiceUnavailable, []error{topic.ErrTerminated, topic.ErrQuotaHold, topic.ErrQuotaFail, topic.ErrOverloaded, topic.ErrHandover}},
 }
 
 func gatewayError(err error) error {

@@ -33,6 +33,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/gateway"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
@@ -66,6 +67,7 @@ type Options struct {
 	Gateway   *gateway.Gateway
 	Txns      *txn.Service
 	Links     *link.Manager
+	Failover  *failover.Service
 	Proof     *proof.Service
 	Roster    *membership.Roster
 	Scheduler *scheduler.Scheduler

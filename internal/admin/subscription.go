@@ -115,19 +115,11 @@ func (s *server) listSubscriptions(r *http.Request, name names.Topic) (any, erro
 	return s.subscriptionsOf(r.Context(), logs)
 }
 
-// checkReplicated refuses to mark a subscription as replicated where that would have to act.
-func (s *server) checkReplicated(name names.Topic, replicated bool) error {
-	if policies, _ := s.Catalog.Policies(name.Namespace()); replicated && len(policies.Routes) > 0 {
-		return unsupported("links copy messages, not subscriptions: each cluster has its own position")
-	}
-	return nil
-}
-
 func (s *server) createSubscription(r *http.Request, name names.Topic) (any, error) {
 	sub, err1 := subscriptionName(r)
 	start, err2 := readPosition(r, client.Latest)
 	replicated, err3 := option(r, "replicated", false)
-	if err := cmp.Or(err1, err2, err3, s.checkReplicated(name, replicated)); err != nil {
+	if err := cmp.Or(err1, err2, err3); err != nil {
 		return nil, err
 	}
 	logs, err := s.logsOf(r.Context(), name)
@@ -245,9 +237,6 @@ func (s *server) getReplicated(r *http.Request, c cursors) (any, error) {
 func (s *server) setReplicated(r *http.Request, c cursors) (any, error) {
 	var on bool
 	if err := readOwnBody(r, &on); err != nil {
-		return nil, err
-	}
-	if err := s.checkReplicated(c.topic, on); err != nil {
 		return nil, err
 	}
 	return nil, s.eachCursor(r.Context(), c, func(ctx context.Context, t *topic.Topic) error {

@@ -25,7 +25,7 @@ func newLinkCommand() *cobra.Command {
 	return group("link", "Pair clusters and watch the links between them",
 		newLinkInviteCommand(), newLinkAcceptCommand(), newLinkListCommand(), newLinkStatusCommand(),
 		newLinkVerifyCommand(), newLinkWatermarkCommand(),
-		newLinkPauseCommand(), newLinkResumeCommand(), newLinkLimitCommand(), newLinkRemoveCommand())
+		newLinkPauseCommand(), newLinkResumeCommand(), newLinkLimitCommand(), newLinkFailoverCommand(), newLinkRemoveCommand())
 }
 
 func newLinkInviteCommand() *cobra.Command {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/log/upkeep"
@@ -67,6 +68,7 @@ type Node struct {
 	txns        *txn.Service
 	links       *link.Manager
 	proof       *proof.Service
+	failover    *failover.Service
 	roster      *membership.Roster
 	// store and keeper are nil without the store role, and clientListeners without
 	// the broker role.
@@ -211,9 +213,12 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 		return err
 	}
 	n.startTransactions()
+	if err := n.openFailover(ctx); err != nil {
+		return err
+	}
 	n.guard = n.newGuard()
 	server := pulsar.NewServer(pulsar.Options{
-		Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns,
+		Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns, IDs: n.failover,
 		Guard: n.guard, CallPeer: n.callPeer(pulsarService), Version: Version, Logger: n.logger,
 	})
 	n.onClose(server.Close)
@@ -231,6 +236,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.onClose(n.links.Close)
 	n.background(n.pairing().Run)
 	n.startProof()
+	n.startFailover()
 
 	n.servePulsar(server)
 	n.serveHTTP()

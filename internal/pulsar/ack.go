@@ -67,7 +67,7 @@ func (k *consumer) positions(ack *wire.Ack) (_ []subscription.Position, err erro
 	positions := k.conn.acks.positions[:0]
 	for i := range ack.IDs {
 		id := &ack.IDs[i]
-		if offset, ok := offsetOf(k.topic, id.Ledger, id.Entry); ok && (id.Entry >= 0 || ack.Cumulative) {
+		if offset, ok := k.offsetOf(id.Ledger, id.Entry); ok && (id.Entry >= 0 || ack.Cumulative) {
 			positions = append(positions, subscription.Position{Offset: offset, Unacked: id.AckSet, BatchSize: max(id.BatchSize, 0)})
 		} else if id.Entry >= 0 && err == nil { // entry -1 is a cumulative ack of nothing
 			err = foreignID(k.topic, id.Ledger, id.Entry)
@@ -153,7 +153,7 @@ func (c *conn) redeliver(r *pb.Redeliver) {
 	}
 	var offsets []uint64
 	for _, id := range r.MessageIds {
-		if offset, ok := offsetOf(k.topic, int64(id.GetLedger()), int64(id.GetEntry())); ok {
+		if offset, ok := k.offsetOf(int64(id.GetLedger()), int64(id.GetEntry())); ok {
 			offsets = append(offsets, offset)
 		}
 	}

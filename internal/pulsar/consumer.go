@@ -26,7 +26,9 @@ type consumer struct {
 	partition    int32 // -1 if the topic is not a partition
 	hasEpoch     bool  // the client wants messages stamped with its epoch
 	topic        shadow.Topic
-	ids          topic.Numbering
+	// ids are those that the client gets, and known all that it may send back.
+	ids   topic.Numbering
+	known topic.Numberings
 
 	// faultLogged belongs to the reader.
 	faultLogged bool
@@ -134,7 +136,7 @@ func (k *consumer) create(ctx context.Context, r *pb.Subscribe) error {
 }
 
 func (k *consumer) attach(ctx context.Context, t shadow.Topic, r *pb.Subscribe) (relay.Consumer, error) {
-	k.topic, k.ids = t, t.Numbering()
+	k.topic = t
 	if err := k.conn.consumerSchema(ctx, k.topicName, r.Schema); err != nil {
 		return nil, err
 	}
@@ -146,6 +148,9 @@ func (k *consumer) attach(ctx context.Context, t shadow.Topic, r *pb.Subscribe) 
 		if current, err = t.CatchUp(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if err := k.chooseIDs(ctx, 0); err != nil {
+		return nil, err
 	}
 	options, err := k.options(ctx, r)
 	if err != nil && !current {
@@ -189,7 +194,7 @@ func (k *consumer) options(ctx context.Context, r *pb.Subscribe) (o subscription
 		now := time.Now().UnixMilli()
 		o.Start, err = k.topic.OffsetAt(ctx, now-1000*int64(min(r.GetRollbackSeconds(), uint64(now/1000))))
 	case r.Start != nil:
-		o.Start, err = startOf(k.topic, r.Start)
+		o.Start, err = k.resume(ctx, r.Start, o.Durable)
 	case r.GetInitialPosition() == pb.Subscribe_EARLIEST:
 		o.Start = subscription.Earliest
 	default:

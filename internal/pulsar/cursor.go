@@ -42,7 +42,7 @@ func (c *conn) seek(r *pb.Seek, size int) {
 		case err != nil:
 		case r.MessageId != nil:
 			to.Unacked = r.MessageId.AckSet
-			to.Offset, err = startOf(k.topic, r.MessageId)
+			to.Offset, err = k.startOf(ctx, r.MessageId)
 		case r.PublishTime != nil:
 			to.Offset, err = k.topic.OffsetAt(ctx, int64(r.GetPublishTime()))
 		default:

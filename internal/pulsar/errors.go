@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
@@ -62,6 +63,8 @@ var commonCodes = []errorCode{
 	{catalog.ErrShape, pb.Code_NotAllowedError},
 	{meta.ErrUnavailable, pb.Code_MetadataError},
 
+	{topic.ErrHandover, pb.Code_ServiceNotReady},
+	{failover.ErrUntranslated, pb.Code_ServiceNotReady},
 	{topic.ErrOverloaded, pb.Code_ServiceNotReady},
 	{topic.ErrClosed, pb.Code_ServiceNotReady},
 	{topic.ErrIsolated, pb.Code_ServiceNotReady},

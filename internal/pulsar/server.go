@@ -66,6 +66,8 @@ type Options struct {
 	Catalog *catalog.Catalog
 	Schemas *schema.Registry
 	Txns    *txn.Service
+	// IDs, if set, keeps message ids right for clients that come from linked clusters.
+	IDs IDs
 	// Guard admits clients. By default authentication is off.
 	Guard *auth.Guard
 	// CallPeer reaches the ServePeer of another broker.

@@ -26,6 +26,7 @@ var errorTable = transport.ErrorTable{
 	subscription.ErrConsumerBusy, subscription.ErrNotFound, subscription.ErrExists, subscription.ErrHashRanges,
 	subscription.ErrTxnEnded, subscription.ErrInvalid, subscription.ErrConsumerClosed, subscription.ErrSeek, subscription.ErrDeleted,
 	subscription.ErrTxnConflict, topic.ErrFenced, topic.ErrTerminated, topic.ErrNotAllowed, topic.ErrQuotaHold, topic.ErrQuotaFail,
+	topic.ErrHandover,
 }
 
 // fromPeer restores an error of the table. Any other means that the topic or

@@ -21,7 +21,8 @@
 //
 // A durable subscription can be lent to another broker, which then dispatches it
 // and sends the acks back to be saved (loan.go). The topic's policies decide who
-// may attach (admit.go) and how fast entries go out (pace.go).
+// may attach (admit.go) and how fast entries go out (pace.go). A replicated
+// subscription also keeps its acks in the terms that linked clusters share (share.go, adopt.go).
 //
 // # Structure
 //

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
@@ -142,6 +143,8 @@ func (s *subscription) learn(r record) error {
 		s.endTxn(readTxn(&d))
 	case recordFloor:
 		s.ackBelow(d.Number())
+	case recordAcks:
+		s.ackList(ackset.ReadList(&d))
 	default:
 		d.Fail()
 	}

@@ -64,6 +64,9 @@ func (s *subscription) noteUse() {
 	if inUse := len(s.consumers) > 0 || s.loan != nil; inUse != s.profile.inUse {
 		s.profile.inUse, s.profile.idleSince, s.profileChanged = inUse, time.Now(), true
 	}
+	if s.profile.inUse && !s.trace.used {
+		s.trace.used, s.trace.unsaved = true, true
+	}
 }
 
 // replicate grants a consumer's wish, under the Set's lock. Only an administrator
@@ -71,6 +74,7 @@ func (s *subscription) noteUse() {
 func (s *subscription) replicate(wanted bool) {
 	if wanted && !s.profile.replicated {
 		s.profile.replicated, s.profileChanged = true, true
+		s.set.align(s)
 	}
 }
 
@@ -117,16 +121,24 @@ func (s *Set) SetReplicated(ctx context.Context, name string, replicated bool) e
 	return s.edit(ctx, name, func(sub *subscription) error {
 		if replicated && !sub.durable {
 			return errNotReplicable
+		} else if !replicated && s.sharing.all && sub.shareable() {
+			return errAlwaysReplicated
 		}
 		sub.profile.replicated, sub.profileChanged = replicated, true
+		if s.align(sub); !replicated {
+			sub.setGate(NoGate)
+		}
 		return nil
 	})
 }
 
 // AckThrough durably expires every entry before end, and returns how many were
-// unacked. The consumers stay attached.
+// unacked. The consumers stay attached. Linked clusters do not follow.
 func (s *Set) AckThrough(ctx context.Context, name string, end uint64) (acked uint64, err error) {
 	err = s.edit(ctx, name, func(sub *subscription) error {
+		if end = min(end, sub.bounds()); end > sub.acks.Floor() {
+			sub.lapse(end)
+		}
 		if acked = sub.advance(end); acked > 0 {
 			sub.expired, sub.lastExpired = sub.expired+acked, time.Now()
 		}

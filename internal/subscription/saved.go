@@ -42,6 +42,12 @@ const (
 	recordDelays
 	// recordFloor is only sent to a home: all is acked below an offset.
 	recordFloor
+	// recordAcks is too: an ackset.List of what another cluster has acked.
+	recordAcks
+	// recordTrace replaces the last: begin, settled and used, as in share.go.
+	recordTrace
+	// recordReplica holds a replica.Update, which has a generation of its own.
+	recordReplica
 )
 
 var errTruncated = errors.New("a record is truncated")
@@ -135,6 +141,13 @@ func (s *subscription) appendProfile(buf []byte) []byte {
 	return s.record(recordProfile, s.profile.encode()).append(buf)
 }
 
+func (s *subscription) appendTrace(buf []byte) []byte {
+	if s.set.borrowed {
+		return buf
+	}
+	return s.record(recordTrace, s.trace.encode()).append(buf)
+}
+
 // AppendChanges appends what changed since the last call, if anything did.
 func (s *Set) AppendChanges(buf []byte) []byte {
 	s.mu.Lock()
@@ -142,7 +155,8 @@ func (s *Set) AppendChanges(buf []byte) []byte {
 	for _, d := range s.deletions {
 		buf = record{kind: recordDeletion, generation: d.generation, name: d.name}.append(buf)
 	}
-	s.deletions = nil
+	buf = append(buf, s.sharing.unsaved...)
+	s.deletions, s.sharing.unsaved = nil, nil
 	for _, sub := range s.subs {
 		if sub.durable {
 			buf = sub.appendChanges(buf)
@@ -158,11 +172,13 @@ func (s *subscription) appendChanges(buf []byte) []byte {
 	if fresh {
 		s.acks.AppendChanges(nil) // The whole state has them.
 		buf = s.appendCursor(buf)
+		s.traceAcks(nil)
 	} else if s.acks.Changed() {
-		buf = s.record(recordCursor, s.acks.AppendChanges(nil)).append(buf)
+		s.absorbed = append(s.absorbed, s.acks.AppendChanges(nil))
 	}
 	for _, acks := range s.absorbed {
 		buf = s.record(recordCursor, acks).append(buf)
+		s.traceAcks(acks)
 	}
 	for _, r := range s.notes {
 		buf = r.append(buf)
@@ -172,6 +188,12 @@ func (s *subscription) appendChanges(buf []byte) []byte {
 	}
 	if fresh || s.profileChanged {
 		buf = s.appendProfile(buf)
+	}
+	if fresh || s.trace.unsaved {
+		buf, s.trace.unsaved = s.appendTrace(buf), false
+	}
+	if s.profileChanged && s.followed() {
+		s.set.sharing.changed()
 	}
 	s.appended, s.announced, s.absorbed, s.notes, s.profileChanged = s.generation, false, nil, nil, false
 	return buf
@@ -186,9 +208,12 @@ func (s *Set) AppendCheckpoint(buf []byte) []byte {
 	for _, sub := range s.subs {
 		if sub.durable {
 			sub.mu.Lock()
-			buf = sub.appendProfile(sub.appendCursor(buf))
+			buf = sub.appendTrace(sub.appendProfile(sub.appendCursor(buf)))
 			sub.mu.Unlock()
 		}
+	}
+	for name, r := range s.sharing.replicas {
+		buf = record{kind: recordReplica, name: name, body: r.Snapshot().Encode()}.append(buf)
 	}
 	return buf
 }
@@ -198,7 +223,7 @@ func (s *Set) AppendCheckpoint(buf []byte) []byte {
 func (s *Set) Restore(checkpoint []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.subs, s.generation, s.restored = nil, 0, 0
+	s.subs, s.generation, s.restored, s.sharing = nil, 0, 0, sharing{}
 	err := s.replay(checkpoint)
 	s.restored = s.generation
 	return err
@@ -238,12 +263,15 @@ func (s *Set) applyRecord(r record) error {
 		if r.generation > sub.generation {
 			sub.generation, sub.stored, sub.appended = r.generation, r.generation, r.generation
 			sub.reset()
+			sub.trace = trace{}
 			sub.acks.Track()
 		}
 		if err := sub.acks.Merge(r.body); err != nil {
 			return fmt.Errorf("subscription %q: %w", r.name, err)
 		}
-	case recordProfile, recordPending, recordEnded, recordDelays:
+	case recordReplica:
+		return s.replayReplica(r)
+	case recordProfile, recordTrace, recordPending, recordEnded, recordDelays:
 		if sub == nil || sub.generation != r.generation {
 			return nil
 		}
@@ -260,6 +288,8 @@ func (s *subscription) restore(r record) error {
 	switch r.kind {
 	case recordProfile:
 		return s.profile.decode(r.body)
+	case recordTrace:
+		return s.trace.decode(r.body)
 	case recordPending:
 		a, err := decodeTxnAck(r.body)
 		s.pending.add(&a)

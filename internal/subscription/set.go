@@ -39,6 +39,7 @@ type Set struct {
 	// ended are the last transactions that ended.
 	ended       fifo.Queue[entry.Txn]
 	subscribers subscribers
+	sharing     sharing
 }
 
 // NewSet returns an empty Set.
@@ -73,7 +74,8 @@ func (s *Set) PolicyChanged() {
 func (s *Set) Consumers() int { return int(s.consumers.Load()) }
 
 // Floor returns the lowest unacked offset of any durable subscription, and
-// false if there is none. It counts acks that are not saved yet.
+// false if there is none. It counts acks that are not saved yet, but not those
+// that must still be translated for linked clusters.
 func (s *Set) Floor() (offset uint64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -83,7 +85,11 @@ func (s *Set) Floor() (offset uint64, ok bool) {
 		}
 		sub.mu.Lock()
 		sub.bounds()
-		if floor := sub.acks.Floor(); !ok || floor < offset {
+		floor := sub.acks.Floor()
+		if start, _ := s.host.Bounds(); sub.followed() {
+			floor = min(floor, max(sub.trace.settled, start))
+		}
+		if !ok || floor < offset {
 			offset, ok = floor, true
 		}
 		sub.mu.Unlock()
@@ -217,7 +223,9 @@ func (s *Set) open(o *Options) (*subscription, error) {
 		if start, _ := s.host.Bounds(); !o.ReadCompacted {
 			o.Start = max(o.Start, start)
 		}
-		s.move(sub, Position{Offset: o.Start})
+		s.restart(sub, Position{Offset: o.Start})
+		s.supersede(sub, true, false)
+		s.align(sub)
 	case sub.durable && !o.Durable:
 		return nil, fmt.Errorf("%w: %q is a durable subscription, so a reader cannot use that name", ErrInvalid, sub.name)
 	case !sub.durable && o.Durable:
@@ -286,7 +294,8 @@ func (s *Set) seek(ctx context.Context, name string, by *Consumer, to Position) 
 func (s *Set) seekFound(ctx context.Context, sub *subscription, to Position) error {
 	sub.mu.Lock()
 	s.vacate(sub, ErrSeek, nil)
-	s.move(sub, to)
+	s.restart(sub, to)
+	s.supersede(sub, false, false)
 	sub.mu.Unlock()
 	if !sub.durable {
 		s.startLinger(sub)
@@ -317,16 +326,21 @@ func (s *Set) delete(ctx context.Context, name string, by *Consumer, force bool)
 }
 
 func (s *Set) deleteFound(ctx context.Context, sub *subscription, by *Consumer) error {
+	if s.remove(sub, by); !sub.durable {
+		return nil
+	}
+	s.supersede(sub, false, true)
+	return s.sync(ctx)
+}
+
+func (s *Set) remove(sub *subscription, by *Consumer) {
 	sub.mu.Lock()
 	s.vacate(sub, ErrDeleted, by)
 	sub.mu.Unlock()
-	delete(s.subs, sub.name)
-	if !sub.durable {
-		return nil
+	if delete(s.subs, sub.name); sub.durable {
+		s.generation++
+		s.deletions = append(s.deletions, deletion{sub.name, s.generation})
 	}
-	s.generation++
-	s.deletions = append(s.deletions, deletion{sub.name, s.generation})
-	return s.sync(ctx)
 }
 
 // find returns a subscription on behalf of one of its consumers, or of nobody.
@@ -354,10 +368,11 @@ func (s *Set) add(name string, durable bool) *subscription {
 	return sub
 }
 
-// move starts a new generation of a cursor that has no consumers.
-func (s *Set) move(sub *subscription, to Position) {
+// restart starts a new generation of a cursor that has no consumers.
+func (s *Set) restart(sub *subscription, to Position) {
 	sub.moveTo(to)
-	sub.absorbed, sub.notes = nil, nil
+	sub.absorbed, sub.notes, sub.gated = nil, nil, false
+	sub.trace = trace{begin: sub.acks.Floor(), settled: sub.acks.Floor(), used: sub.trace.used, whole: true}
 	if sub.durable {
 		s.generation++
 		sub.generation = s.generation

@@ -44,6 +44,7 @@ type subscription struct {
 	notes          []record
 	profile        profile
 	profileChanged bool
+	trace          trace
 
 	mu sync.Mutex
 	cursor
@@ -51,6 +52,9 @@ type subscription struct {
 	kind        Type
 	expired     uint64
 	lastExpired time.Time
+	// While gated, nothing from offset gate on is dispatched.
+	gate  uint64
+	gated bool
 	// consumers is changed under both locks.
 	consumers  []*Consumer
 	dispatcher *dispatcher // may be nil while there is no consumer
@@ -258,7 +262,7 @@ func (s *subscription) pass() (r read, more bool) {
 		return read{}, false
 	}
 	d, terminated, end, now := s.dispatcher, s.set.host.Terminated(), s.bounds(), time.Now()
-	need := d.step(s.set.host.Policy(), now, end)
+	need := d.step(s.set.host.Policy(), now, s.dispatchable(end))
 	delivered := len(d.served) > 0
 	for _, m := range d.served {
 		m.sink.Deliver(*m.out)

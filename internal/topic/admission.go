@@ -16,6 +16,36 @@ var (
 	ErrQuotaFail = errors.New("the topic's backlog is over its quota")
 )
 
+// ErrHandover has producers wait for the end of a planned failover.
+var ErrHandover = errors.New("publishing is paused")
+
+// checkPrimary says why an active-standby namespace takes no publishes here.
+func (t *Topic) checkPrimary() error {
+	// A namespace that has just been deleted takes its topics with it.
+	switch p, _ := t.broker.catalog.Policies(t.name.Namespace()); {
+	case p.Primary == "":
+	case p.Primary != t.origin.Cluster:
+		return fmt.Errorf("%w: cluster %s is a standby for namespace %s; publish to its primary, %s",
+			ErrNotAllowed, t.origin.Cluster, t.name.Namespace(), p.Primary)
+	case p.Handover != nil && p.Handover.Version == p.RoutesVersion:
+		return fmt.Errorf("%w while namespace %s fails over to cluster %s", ErrHandover, t.name.Namespace(), p.Handover.To)
+	}
+	return nil
+}
+
+// StopProducers ends the producers after their last receipts, if this cluster takes
+// no publishes, and waits until all that they have sent is confirmed.
+func (t *Topic) StopProducers(ctx context.Context) error {
+	return t.change(ctx, func() error {
+		refusal := t.checkPrimary()
+		if refusal == nil {
+			return fmt.Errorf("%s takes publishes again", t.name)
+		}
+		t.dismissAll(refusal, (*Producer).dismiss)
+		return nil
+	})
+}
+
 // admitProducer decides whether a producer may attach. One that was closed for
 // want of room returns only when there is some.
 func (t *Topic) admitProducer() error {
@@ -34,6 +64,9 @@ func (t *Topic) admitProducer() error {
 
 // admit takes room for a run of so many bytes, or says why its producer must go.
 func (t *Topic) admit(size int) error {
+	if err := t.checkPrimary(); err != nil {
+		return err
+	}
 	if t.placement.Full() && t.name.Persistent() {
 		return ErrFull
 	}

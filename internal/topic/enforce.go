@@ -28,7 +28,8 @@ func (t *Topic) expireSubscriptions(ctx context.Context, p *policy.Effective, no
 		return nil
 	}
 	for _, s := range t.state.subscriptions.Stats() {
-		if !s.Durable || inUse(s) || now.Sub(s.LastActive) < p.SubscriptionExpiry {
+		// A replicated subscription may be in use in another cluster.
+		if !s.Durable || s.Replicated || inUse(s) || now.Sub(s.LastActive) < p.SubscriptionExpiry {
 			continue
 		}
 		switch err := t.state.subscriptions.Delete(ctx, s.Name, false); {

@@ -117,6 +117,7 @@ func (s *state) fork(origin Origin, at Mark, position uint64) {
 	held := s.copied[origin]
 	s.setMark(branch, Mark{Next: held.Next - at.Next, Hash: held.Hash})
 	s.setMark(origin, at)
+	s.forkSubscriptions(origin, branch, at.Next)
 	// Readers keep the old slice without the lock.
 	s.forks = append(slices.Clip(s.forks), fork{parent: origin, branch: branch, at: at.Next, below: position})
 	var gaps []Gap

@@ -26,3 +26,17 @@ func (n Numbering) Offset(ledger, entry int64, end uint64) (offset int64, ok boo
 	}
 	return (ledger-base)<<entryBits + entry, true
 }
+
+// Numberings are all that one incarnation of a topic has had, the highest first. It
+// gets a new one when its consumers may have seen higher ids in a linked cluster.
+type Numberings []Numbering
+
+// Offset is Numbering.Offset in whichever of them gave the id.
+func (all Numberings) Offset(ledger, entry int64, end uint64) (offset int64, in Numbering, ok bool) {
+	for _, n := range all {
+		if offset, ok := n.Offset(ledger, entry, end); ok {
+			return offset, n, true
+		}
+	}
+	return 0, 0, false
+}

@@ -25,6 +25,7 @@ import (
 //	terminated, tenure
 //	transactions, as in txn.go
 //	count, then each: producer, and its trail as in trail.go
+//	layout, as in layout.go
 //	the subscriptions' checkpoint, to the end
 type state struct {
 	origin Origin
@@ -47,6 +48,7 @@ type state struct {
 	marked, terminated bool
 	// messages and bytes count all that was ever appended.
 	messages, bytes uint64
+	layout          layout
 	subscriptions   *subscription.Set
 }
 
@@ -109,7 +111,7 @@ func (s *state) checkpoint(sizeHint int) []byte {
 	for producer, t := range s.trails {
 		b = t.appendTo(varint.AppendBlob(b, producer))
 	}
-	return s.subscriptions.AppendCheckpoint(b)
+	return s.subscriptions.AppendCheckpoint(s.layout.appendTo(b))
 }
 
 // checkpointMark returns an origin's mark in a checkpoint.
@@ -136,7 +138,7 @@ func (s *state) restore(d *varint.Decoder) error {
 	for range d.Count() {
 		s.readTrail(d)
 	}
-	if d.Err != nil {
+	if s.layout.restore(d); d.Err != nil {
 		return d.Err
 	}
 	return s.subscriptions.Restore(d.Rest)
@@ -185,7 +187,9 @@ func (s *state) replay(r *segment.Record) error {
 }
 
 func (s *state) replayRun(run runReader, counted bool) error {
-	s.dataEnd = run.position + 1
+	if s.dataEnd = run.position + 1; counted {
+		s.layout.note(&run, s.origin)
+	}
 	var t *trail
 	if producer := run.producerName(); producer != "" {
 		t = s.trailOf(producer)

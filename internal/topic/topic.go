@@ -12,6 +12,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/policy"
+	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
@@ -127,6 +128,10 @@ func (t *Topic) Subscriptions() *subscription.Set { return t.state.subscriptions
 func (t *Topic) Bounds() (start, end uint64) { return t.start.Load(), t.end.Load() }
 
 func (t *Topic) appendRecord(body []byte, entries int) {
+	if entries > 0 {
+		run := readRun(&segment.Record{Offset: t.next.Offset, Entries: uint32(entries), Body: body})
+		t.state.layout.note(&run, t.origin)
+	}
 	if t.next = t.log.Append(body, uint32(entries), false); entries > 0 {
 		t.state.dataEnd = t.next.Position
 	}

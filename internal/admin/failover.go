@@ -1,0 +1,53 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/failover"
+	"github.com/longhaul-mq/longhaul/internal/names"
+)
+
+func (s *server) failoverRoutes() []route {
+	const path = own + "/namespaces/{tenant}/{ns}/failover"
+	return []route{
+		handle("GET "+path, auth.Operate, onNamespace(s.failoverStatus)),
+		handle("POST "+path, auth.Operate, onNamespace(s.failOver)),
+		handle("DELETE "+path, auth.Operate, onNamespace(s.cancelFailover)),
+	}
+}
+
+func failoverReply(status failover.Status, err error) (any, error) {
+	if errors.Is(err, failover.ErrRefused) {
+		err = refuse(errPrecondition, "%v", err)
+	}
+	return status, err
+}
+
+func (s *server) failoverStatus(r *http.Request, ns names.Namespace) (any, error) {
+	return failoverReply(s.Failover.Status(r.Context(), ns))
+}
+
+func (s *server) failOver(r *http.Request, ns names.Namespace) (any, error) {
+	var f client.Failover
+	switch err := readOwnBody(r, &f); {
+	case err != nil:
+		return nil, err
+	case f.Force && f.TimeoutSeconds != 0:
+		return nil, refuse(errBadRequest, "a forced failover waits for nothing, so it takes no timeout")
+	case f.Force:
+		return failoverReply(s.Failover.Force(r.Context(), ns, f.To))
+	}
+	timeout := failover.DefaultTimeout
+	if f.TimeoutSeconds != 0 {
+		timeout = time.Duration(min(max(f.TimeoutSeconds, -1), 1e9) * float64(time.Second))
+	}
+	return failoverReply(s.Failover.Begin(r.Context(), ns, f.To, timeout))
+}
+
+func (s *server) cancelFailover(r *http.Request, ns names.Namespace) (any, error) {
+	return failoverReply(s.Failover.Cancel(r.Context(), ns))
+}
