@@ -137,6 +137,9 @@ func printFailover(w io.Writer, s failover.Status) {
 	} else if !left.LinkDownSince.IsZero() {
 		fmt.Fprintf(w, "The link to %s has been down since at least %s.\n", old, left.LinkDownSince.Format(time.RFC3339))
 	}
+	if left.CompleteUntil != nil {
+		fmt.Fprintf(w, "All that was published in %s before %s is here.\n", old, left.CompleteUntil.Format(time.RFC3339))
+	}
 	fmt.Fprintf(w, "Messages and acks that had not crossed are stranded in %s. %s\n", old, fate)
 	fmt.Fprintf(w, "Until then, consumers here get again what they acked last in %s.\n", old)
 }

@@ -49,6 +49,9 @@ type Stranded struct {
 	Cluster string `json:"cluster"`
 	// Reachable says that it still answers, so they are on their way.
 	Reachable bool `json:"reachable"`
+	// CompleteUntil, if it is known, is the old primary's watermark: all that was
+	// published there before is here.
+	CompleteUntil *time.Time `json:"complete_until,omitempty"`
 	// LinkDownSince is when the direct link to it was lost, or this broker started
 	// without one. What was published shortly before may not have crossed either.
 	LinkDownSince time.Time `json:"link_down_since,omitzero"`
