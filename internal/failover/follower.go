@@ -270,7 +270,9 @@ func (f *follower) apply(ctx context.Context, name string, news replica.Acks) er
 func (f *follower) expect(name string, later replica.Starts) (gate uint64) {
 	routes := f.s.routesOf(f.t.Name())
 	for origin := range later {
-		if origin.Cluster != f.s.cluster && !routes.Routed(origin.Cluster, f.s.cluster) {
+		// An edge hears of acks for every other edge's entries, and gets none of them.
+		_, known := f.translator.origins[origin]
+		if !known && origin.Cluster != f.s.cluster && !routes.Routed(origin.Cluster, f.s.cluster) {
 			delete(later, origin)
 		}
 	}
