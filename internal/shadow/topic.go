@@ -84,8 +84,10 @@ func vouch(ctx context.Context, check func(done func(error))) error {
 
 // attachVouched is attach for a subscription whose cursor check can vouch for.
 func attachVouched(ctx context.Context, set *subscription.Set, check func(func(error)), o subscription.Options, sink subscription.Sink) (attached, error) {
+	start := time.Now()
 	c, err := attach(ctx, set, o, sink)
-	if err == nil && o.Durable {
+	// Saving a new subscription is such a check, if it was as prompt.
+	if err == nil && o.Durable && (!c.Founder() || time.Since(start) >= vouchWaits[0]) {
 		if err = vouch(ctx, check); err != nil {
 			c.Close()
 		}

@@ -8,8 +8,9 @@ import (
 // Consumer is one attached consumer. Its methods are safe for concurrent use.
 // Once it is closed or detached they do nothing, or give ErrConsumerClosed.
 type Consumer struct {
-	sub   *subscription
-	since time.Time
+	sub     *subscription
+	since   time.Time
+	founder bool
 
 	// The rest is guarded by the subscription's lock.
 	member member
@@ -19,6 +20,9 @@ type Consumer struct {
 	toldActive  *member
 	toldDrained bool
 }
+
+// Founder reports that attaching the consumer created its subscription.
+func (c *Consumer) Founder() bool { return c.founder }
 
 // Start allows calls of the Sink. Call it once the client has been answered.
 func (c *Consumer) Start() {

@@ -157,6 +157,7 @@ func (s *Set) Attach(ctx context.Context, o Options, sink Sink) (*Consumer, erro
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	isNew := s.subs[o.Subscription] == nil
 	sub, err := s.openStored(ctx, &o)
 	if err != nil {
 		return nil, err
@@ -164,7 +165,11 @@ func (s *Set) Attach(ctx context.Context, o Options, sink Sink) (*Consumer, erro
 	if sub.loan != nil {
 		return nil, &ElsewhereError{Home: sub.loan.home}
 	}
-	return s.attach(sub, o, sink)
+	c, err := s.attach(sub, o, sink)
+	if err == nil {
+		c.founder = isNew
+	}
+	return c, err
 }
 
 // openStored is open, once the subscription's creation or last seek is durable.
