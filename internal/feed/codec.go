@@ -21,8 +21,8 @@ const (
 	maxRuns    = 1 << 16
 
 	// runOverhead and entryOverhead are the most that the framing takes.
-	runOverhead   = 3*binary.MaxVarintLen64 + 16
-	entryOverhead = 2*binary.MaxVarintLen64 + 2*binary.MaxVarintLen32
+	runOverhead   = 5*binary.MaxVarintLen64 + 16
+	entryOverhead = 2*binary.MaxVarintLen64 + 2*binary.MaxVarintLen32 + 4
 )
 
 // ErrMalformed is wrapped by the error for a message that cannot be decoded.
@@ -34,7 +34,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func sizeBound(runs []topic.Run) int {
 	size := 1
 	for _, run := range runs {
-		size += runOverhead + len(run.Origin.Cluster) + entryOverhead*len(run.Entries)
+		size += runOverhead + len(run.Origin.Cluster) + len(run.Skipped) + entryOverhead*len(run.Entries)
 		for i := range run.Entries {
 			size += len(run.Entries[i].Data)
 		}
@@ -52,7 +52,14 @@ func appendMessage(buf []byte, runs []topic.Run) []byte {
 		buf = binary.LittleEndian.AppendUint64(buf, uint64(run.Origin.Log))
 		buf = binary.AppendUvarint(buf, run.From.Next)
 		buf = binary.LittleEndian.AppendUint64(buf, run.From.Hash)
-		buf = binary.AppendUvarint(buf, uint64(len(run.Entries)))
+		if buf = binary.AppendUvarint(buf, uint64(len(run.Entries))); len(run.Entries) == 0 {
+			buf = varint.AppendBlob(buf, run.Skipped)
+			continue
+		}
+		buf = binary.AppendUvarint(buf, uint64(len(run.Checksums)))
+		for _, checksum := range run.Checksums {
+			buf = binary.LittleEndian.AppendUint32(buf, checksum)
+		}
 		for i := range run.Entries {
 			e := &run.Entries[i]
 			buf = binary.AppendUvarint(buf, e.Offset-offset)
@@ -65,6 +72,12 @@ func appendMessage(buf []byte, runs []topic.Run) []byte {
 	}
 	return buf
 }
+
+// Encode returns the message that holds runs, for a user with no stream.
+func Encode(runs []topic.Run) []byte { return appendMessage(make([]byte, 0, sizeBound(runs)), runs) }
+
+// Decode is the inverse of Encode. The runs point into the message.
+func Decode(message []byte) ([]topic.Run, error) { return new(decoder).decode(message) }
 
 // decoder reuses its slices from one message to the next.
 type decoder struct {
@@ -87,10 +100,19 @@ func (d *decoder) decode(message []byte) ([]topic.Run, error) {
 		run.From.Next = d.Number()
 		run.From.Hash = d.Word64()
 		count, first := d.Number(), len(d.entries)
+		if count == 0 {
+			run.Skipped = topic.GapReason(d.Blob())
+		} else {
+			for range d.Count() {
+				run.Checksums = append(run.Checksums, d.Word32())
+			}
+		}
 		switch {
 		case d.Err != nil:
 			return nil, fmt.Errorf("%w: it ends inside a run's header", ErrMalformed)
-		case count == 0 || count > uint64(maxEntries-first) || len(d.runs) == maxRuns:
+		case run.Checksums != nil && uint64(len(run.Checksums)) != count:
+			return nil, fmt.Errorf("%w: %d checksums for %d entries", ErrMalformed, len(run.Checksums), count)
+		case count == 0 && run.Skipped == "" || count > uint64(maxEntries-first) || len(d.runs) == maxRuns:
 			return nil, fmt.Errorf("%w: a run of %d entries follows %d entries in %d runs", ErrMalformed, count, first, len(d.runs))
 		case run.From.Next > math.MaxUint64-count:
 			return nil, fmt.Errorf("%w: the sequence number overflows", ErrMalformed)
@@ -108,7 +130,9 @@ func (d *decoder) decode(message []byte) ([]topic.Run, error) {
 			}
 			d.entries = append(d.entries, e)
 		}
-		run.Entries = d.entries[first:len(d.entries):len(d.entries)]
+		if count > 0 {
+			run.Entries = d.entries[first:len(d.entries):len(d.entries)]
+		}
 		d.runs = append(d.runs, run)
 	}
 	return d.runs, nil

@@ -42,11 +42,18 @@ func TestRunsSurviveEncoding(t *testing.T) {
 		return e
 	})
 	aRun := rapid.Custom(func(t *rapid.T) topic.Run {
-		return topic.Run{
+		run := topic.Run{
 			Origin:  topic.Origin{Cluster: rapid.String().Draw(t, "cluster"), Log: segment.LogID(rapid.Uint64().Draw(t, "log"))},
 			From:    topic.Mark{Next: rapid.Uint64Max(1<<63).Draw(t, "next"), Hash: rapid.Uint64().Draw(t, "hash")},
 			Entries: rapid.SliceOfN(anEntry, 1, 20).Draw(t, "entries"),
 		}
+		switch rapid.IntRange(0, 3).Draw(t, "kind") {
+		case 0:
+			run.Entries, run.Skipped = nil, topic.GapFreed
+		case 1:
+			run.Checksums = rapid.SliceOfN(rapid.Uint32(), len(run.Entries), len(run.Entries)).Draw(t, "checksums")
+		}
+		return run
 	})
 	var d decoder
 	rapid.Check(t, func(t *rapid.T) {

@@ -6,12 +6,14 @@
 //
 // A message is a version byte (1) and then runs, up to its end:
 //
-//	run    cluster length | cluster | u64 log | sequence | u64 hash | count | entries
+//	run    cluster length | cluster | u64 log | sequence | u64 hash | count | rest
+//	rest   checksum count | u32 checksums | entries, or if count is 0: reason length | reason
 //	entry  offset delta | time delta | messages | data length | data
 //
 // Fixed numbers are little-endian and the others are varints. Each delta is from
 // the entry before it in the message, or from 0. An entry of 0 messages is a
-// placeholder. The transport compresses whole messages, so compression works
+// placeholder, and a run of 0 entries a gap. A run has no checksums, or the one that
+// each entry was published with. The transport compresses whole messages, so compression works
 // across entries.
 //
 // # Flow

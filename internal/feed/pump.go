@@ -47,6 +47,8 @@ type Pump struct {
 
 	mu         sync.Mutex
 	live, bulk lane
+	// waiting has the bytes that wait for each session, if there are any.
+	waiting map[*transport.Session]int
 }
 
 // lane is the share of a Pump that serves one class of traffic.
@@ -59,7 +61,7 @@ type lane struct {
 
 // NewPump returns a Pump, which must be closed.
 func NewPump() *Pump {
-	p := &Pump{live: lane{class: transport.Live}, bulk: lane{class: transport.Bulk}}
+	p := &Pump{live: lane{class: transport.Live}, bulk: lane{class: transport.Bulk}, waiting: map[*transport.Session]int{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
@@ -70,6 +72,13 @@ func (p *Pump) Close() {
 	p.cancel()
 	p.mu.Unlock()
 	p.workers.Wait()
+}
+
+// Waiting reports whether some Sender has more for a session than that has taken.
+func (p *Pump) Waiting(session *transport.Session) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting[session] > 0
 }
 
 // Sender sends one Source on one stream, until the stream ends.
@@ -201,6 +210,9 @@ func (s *Sender) charge(l *lane, bytes int) {
 	defer p.mu.Unlock()
 	s.queued += bytes
 	l.queued += bytes
+	if p.waiting[s.stream.Session()] += bytes; p.waiting[s.stream.Session()] == 0 {
+		delete(p.waiting, s.stream.Session())
+	}
 	if bytes < 0 {
 		if s.enlist() && s.lane != l {
 			p.staff(s.lane)

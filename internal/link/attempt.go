@@ -3,37 +3,32 @@ package link
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/feed"
-	"github.com/longhaul-mq/longhaul/internal/names"
-	"github.com/longhaul-mq/longhaul/internal/segment"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
+	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
 const (
 	// lateAfter is the age at which an unsent entry counts as a backlog.
 	lateAfter = time.Second
-
-	markSize         = 16
-	confirmationSize = 8
+	// maxOpening bounds the streams to one cluster that wait for their opening.
+	maxOpening = 512
+	// maxRedirects is how often in a row a flow follows the owner with no pause.
+	maxRedirects = 3
+	// A flow that its rate holds up looks again after a time between these.
+	minRateWait, maxRateWait = 10 * time.Millisecond, time.Second
 )
 
 var errNotSent = errors.New("the topic is no longer sent")
-
-// offer is the header of a stream of topicService.
-type offer struct {
-	Topic names.Topic `json:"topic"`
-	// Partitions is the count of the topic that this is a partition of, or 0.
-	Partitions int `json:"partitions"`
-	// Log is the origin, together with the sender's cluster.
-	Log segment.LogID `json:"log,string"`
-}
 
 // attempt is a flow's life on one stream.
 type attempt struct {
@@ -41,64 +36,61 @@ type attempt struct {
 	flow   *flow
 	source *source
 	stream *transport.Stream
-	// answered is raised when the mark has arrived, or will not.
-	answered signal
-	// sender is set, under peer.mu, once the mark has arrived.
+	// answered gives back the attempt's place among maxOpening.
+	answered func()
+
+	// These are set, under peer.mu, once the opening has arrived.
 	sender *feed.Sender
+	forks  int
+	// endRegain ends the fetching of branches, if there is any.
+	endRegain context.CancelFunc
+	// parked has why the receiver cannot get what it needs from each origin.
+	parked map[topic.Origin]*stall
 }
 
-// open gives a flow a stream if it can have one now, and waits for the answer.
-func (p *peer) open(ctx context.Context, f *flow, s *source) error {
+// open gives a flow a stream if it can have one now.
+func (p *peer) open(f *flow, s *source) error {
 	wanted := func() bool {
-		return f.source == s && f.attempt == nil && f.timer == nil && f.namespace.agreed
+		return f.source == s && f.attempt == nil && f.timer == nil && f.namespace.agreed && p.pausedBy == "" && len(p.live) > 0
 	}
 	p.mu.Lock()
-	session, ready := p.session, wanted()
+	ready := wanted()
 	p.mu.Unlock()
 	if !ready {
 		return nil
 	}
-	header, err := p.offer(ctx, s.topic)
+	header, err := p.offer(s)
 	if err != nil {
 		return err
 	}
-	stream, err := session.Open(topicService, feed.Options(header))
-	if err != nil {
-		if session.Err() != nil {
-			return nil // The next session schedules the flow.
-		}
-		return err
-	}
-	a := &attempt{peer: p, flow: f, source: s, stream: stream, answered: newSignal()}
-	p.mu.Lock()
-	if ready = wanted(); ready {
-		f.attempt = a
-	}
-	p.mu.Unlock()
-	if !ready {
-		stream.Close(nil)
-		return nil
-	}
-	stream.Handle(transport.Handler{Message: a.message, Closed: a.closed})
 	select {
-	case <-a.answered:
-	case <-ctx.Done():
-		stream.Close(&transport.Error{Text: fmt.Sprintf("cluster %s did not open the topic in time", p.cluster)})
+	case p.opening <- struct{}{}:
+	case <-p.ctx.Done():
+		return nil
 	}
+	a := &attempt{peer: p, flow: f, source: s, answered: sync.OnceFunc(func() { <-p.opening })}
+	p.mu.Lock()
+	if wanted() {
+		if a.stream, err = p.sessionFor(f).Open(topicService, feed.Options(header)); err == nil {
+			f.attempt = a
+		}
+	}
+	p.mu.Unlock()
+	if a.stream == nil {
+		a.answered()
+		return err
+	}
+	a.stream.Handle(transport.Handler{Message: a.message, Closed: a.closed})
 	return nil
 }
 
-func (p *peer) offer(ctx context.Context, t *topic.Topic) ([]byte, error) {
-	base, _ := t.Name().SplitPartition()
-	partitions, err := p.m.o.Catalog.Partitions(ctx, base)
-	if err != nil {
-		return nil, err
-	}
+func (p *peer) offer(s *source) ([]byte, error) {
+	t := s.topic
 	// Escaping could make the longest names too long for a stream's header.
 	var header bytes.Buffer
 	encoder := json.NewEncoder(&header)
 	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(offer{Topic: t.Name(), Partitions: partitions, Log: t.Origin().Log})
+	err := encoder.Encode(offer{Topic: t.Name(), Shape: p.m.shapeOf(t.Name()), Log: t.Origin().Log, Plan: s.plan.digest})
 	return header.Bytes(), err
 }
 
@@ -107,99 +99,212 @@ func (a *attempt) current() bool { return a.flow.attempt == a }
 
 func (a *attempt) message(message transport.Message) error {
 	defer message.Release()
-	switch data := message.Data; {
-	case a.sender == nil && len(data) == markSize:
-		return a.begin(topic.Mark{Next: binary.BigEndian.Uint64(data), Hash: binary.BigEndian.Uint64(data[8:])})
-	case a.sender != nil && len(data) == confirmationSize:
-		return a.confirm(binary.BigEndian.Uint64(data))
+	a.answered()
+	var kind byte
+	body := message.Data
+	if len(body) > 0 {
+		kind, body = body[0], body[1:]
+	}
+	var o opening
+	var parked parking
+	switch begun := a.sender != nil; {
+	case kind == kindConfirmation && begun:
+		return a.confirm(varint.Decoder{Rest: body})
+	case kind == kindParking && begun && json.Unmarshal(body, &parked) == nil:
+		return a.park(parked)
+	case kind != kindOpening || begun || json.Unmarshal(body, &o) != nil:
+		return fmt.Errorf("%w: a malformed answer of kind %d", errProtocol, kind)
+	case o.Owner != "":
+		return a.redirect(o.Owner)
 	default:
-		return fmt.Errorf("%w: an answer of %d bytes", errProtocol, len(data))
+		return a.begin(o.Held)
 	}
 }
 
-func (a *attempt) begin(theirs topic.Mark) error {
-	p, t := a.peer, a.source.topic
-	a.answered.raise()
+// redirect has the next attempt go to the broker that owns the topic.
+func (a *attempt) redirect(owner string) error {
+	p, f := a.peer, a.flow
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f.owner = owner
+	if f.redirects++; p.sessionWith(owner) == nil {
+		return fmt.Errorf("%w: %.80q, with which this broker has no session", errMoved, owner)
+	} else if f.redirects > maxRedirects {
+		return fmt.Errorf("%w: %.80q", errMoved, owner)
+	}
+	return errAgain
+}
+
+func (a *attempt) begin(theirs []holding) error {
+	p, s := a.peer, a.source
 	ctx, cancel := context.WithTimeout(p.ctx, stepTimeout)
 	defer cancel()
-	_, end := t.Bounds()
-	marks, err := t.Marks(ctx)
+	h, err := s.topic.Holdings(ctx)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	hold := s.cursor.hold
+	p.mu.Unlock()
+	outsets, err := p.compare(ctx, s, h, theirs, hold)
 	if err != nil {
 		return err
 	}
 	sender := p.pump.NewSender(a.stream, a)
 
+	defer p.saveHold(s) // It may have gone back.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !a.current() {
 		return errNotSent
 	}
-	if err := a.source.cursor.begin(theirs, marks[t.Origin()], end); err != nil {
-		return err
+	s.cursor.begin(outsets, h.End)
+	if s.cursor.unsent == 0 {
+		a.flow.stall = nil // No entry is missing.
 	}
-	if a.source.cursor.phase == sending {
-		a.flow.stall = nil // Nothing is missing.
-	}
-	a.sender = sender
+	a.flow.owner, a.flow.redirects = a.stream.Session().Peer().Node, 0
+	a.sender, a.forks = sender, len(h.Forks)
+	a.regain(h, theirs)
 	sender.Wake()
 	return nil
 }
 
-func (a *attempt) confirm(count uint64) error {
+func (a *attempt) confirm(d varint.Decoder) error {
 	p := a.peer
-	defer p.saveHold(a.source)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !a.current() {
 		return nil
 	}
-	if err := a.source.cursor.confirm(count); err != nil {
-		return err
+	for len(d.Rest) > 0 {
+		origin, count := readConfirmation(&d)
+		if d.Err != nil {
+			return fmt.Errorf("%w: %w", errProtocol, d.Err)
+		} else if err := a.source.cursor.confirm(origin, count); err != nil {
+			return err
+		}
 	}
+	p.saveSoon(a.source)
+	a.unstall()
+	return nil
+}
+
+func (a *attempt) unstall() {
 	if a.flow.stall != nil {
 		a.flow.stall = nil
 		a.sender.Wake()
 	}
-	return nil
+}
+
+func (a *attempt) park(parked parking) error {
+	a.peer.mu.Lock()
+	defer a.peer.mu.Unlock()
+	if !a.current() {
+		return nil
+	}
+	if parked.Reason != "" {
+		if a.parked == nil {
+			a.parked = map[topic.Origin]*stall{}
+		}
+		a.parked[parked.Origin] = a.parked[parked.Origin].after(fmt.Errorf("%w: %.500q", errOriginNeeded, parked.Reason))
+	}
+	a.unstall()
+	return a.source.cursor.park(parked.Origin)
 }
 
 func (a *attempt) closed(reason error) {
 	p, f := a.peer, a.flow
-	a.answered.raise()
+	a.answered()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if a.endRegain != nil {
+		a.endRegain()
+	}
 	if !a.current() {
 		return
 	}
 	f.attempt = nil
 	a.source.cursor.stop()
-	if a.stream.Session().Err() == nil {
+	if a.stream.Session().Err() == nil && classify(reason) != again {
 		p.fail(f, reason)
 	}
-	p.schedule(f, routine)
+	p.schedule(f, f.priority())
 }
 
 // Next implements feed.Source. A stalled flow risks one record at a time, so a
 // receiver that goes on refusing costs the link little.
 func (a *attempt) Next(ctx context.Context, maxBytes int) ([]topic.Run, bool, error) {
-	p, c := a.peer, &a.source.cursor
+	p, s := a.peer, a.source
 	p.mu.Lock()
-	probing, waiting := a.flow.stall != nil, len(c.flights) > 0
-	if probing && !c.rewound {
+	from, probing, awaiting := s.cursor.read, a.flow.stall != nil, s.cursor.awaiting()
+	p.mu.Unlock()
+	rate := s.topic.Policy().ReplicatorDispatchRate
+	if probing && awaiting {
+		return nil, false, nil
+	} else if probing || rate.Limited() {
 		maxBytes = 1
 	}
-	p.mu.Unlock()
-	if probing && waiting {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	scanned, err := s.topic.Scan(ctx, from, maxBytes, s.plan.wants)
+	if err != nil {
+		return nil, false, err
+	} else if scanned.Forks != a.forks {
+		return nil, false, errAgain
+	}
+	now := time.Now()
+	admit := s.pace(rate, now)
+
+	p.mu.Lock()
+	if !a.current() {
+		p.mu.Unlock()
 		return nil, false, nil
 	}
-	run, more, err := p.step(ctx, a.source, maxBytes, a.current)
-	if err != nil || len(run.Entries) == 0 {
-		return nil, more, err
+	runs, heldUp := s.cursor.take(from, scanned, admit)
+	if heldUp && !s.paced {
+		s.paced = true
+		time.AfterFunc(min(max(s.limiter.Wait(rate, now), minRateWait), maxRateWait), func() { p.resume(a.flow, s) })
 	}
-	run.Entries = withhold(run.Entries, p.cluster)
-	p.sent.add(run.Entries)
-	a.source.topic.NoteSent(p.cluster, run.Entries)
-	return []topic.Run{run}, more, nil
+	p.saveSoon(s)
+	p.mu.Unlock()
+	for i := range runs {
+		run := &runs[i]
+		withhold(run, s.plan.legs[run.Origin.Cluster].beyond)
+		p.sent.add(run.Entries)
+		s.topic.NoteSent(p.cluster, run.Entries)
+	}
+	return runs, scanned.More && !heldUp, nil
+}
+
+// pace returns what admits entries within a rate, for cursor.take; nil for no limit.
+func (s *source) pace(rate policy.Rate, now time.Time) func(*entry.Entry) bool {
+	if !rate.Limited() {
+		return nil
+	}
+	messages, bytes := s.topic.Appended()
+	s.pacing.Lock()
+	defer s.pacing.Unlock()
+	earnedMessages, earnedBytes := int64(messages-s.messages), int64(bytes-s.bytes)
+	if s.bytes == 0 {
+		earnedMessages, earnedBytes = 0, 0
+	}
+	s.messages, s.bytes = messages, bytes
+	return func(e *entry.Entry) bool {
+		s.limiter.Earn(rate, now, earnedMessages, earnedBytes)
+		if earnedMessages, earnedBytes = 0, 0; s.limiter.Wait(rate, now) > 0 {
+			return false
+		}
+		s.limiter.Spend(rate, now, int64(e.Messages), int64(len(e.Data)))
+		return true
+	}
+}
+
+// resume wakes a flow that its rate has held up.
+func (p *peer) resume(f *flow, s *source) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.paced = false
+	f.wake()
 }
 
 // Late implements feed.Source.

@@ -20,7 +20,10 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/node"
 )
 
-var aToB = catalog.Route{From: "a", To: "b"}
+var (
+	aToB     = catalog.Route{From: "a", To: "b"}
+	aToCViaB = catalog.Route{From: "a", To: "c", Via: "b"}
+)
 
 func smallDisk(c *node.Config) { c.MaxDisk = 4 << 20 }
 
@@ -92,11 +95,11 @@ func TestRecreatedTopicIsANewOrigin(t *testing.T) {
 	a.awaitCopied("b")
 	require.Equal(t, append(payloads, payloads...), b.read("t"))
 
-	// A receiver that loses its copy is filled again from below the hold.
+	// What a receiver has deleted does not come again.
 	require.NoError(t, b.admin.DeleteTopic(b.ctx(), b.topic("t"), true))
 	a.publish("t", "m-10")
 	a.awaitCopied("b")
-	require.Equal(t, numbered("m", 0, 11), b.read("t"))
+	require.Equal(t, []string{"m-10"}, b.read("t"))
 }
 
 func TestShapeConflictStallsOnlyThatTopic(t *testing.T) {
@@ -154,10 +157,10 @@ func TestClusterTakenOffTheRoutesAndPutBack(t *testing.T) {
 	require.Len(t, b.read("kept"), 5)
 
 	a.route(ns, aToB)
-	require.Contains(t, a.awaitStall("b", "not-retained").Reason, "entries 1 to 1")
-	b.awaitEntries("kept", 10)
+	a.publish("freed", "after the gap")
+	a.awaitCopied("b")
 	require.Equal(t, numbered("m", 0, 10), b.read("kept"))
-	require.Equal(t, []string{"copied"}, b.read("freed"))
+	require.Equal(t, []string{"copied", "after the gap"}, b.read("freed"))
 	consume("m-1")
 }
 
@@ -190,26 +193,51 @@ func TestLagIsNeverZeroWhileUnreachableAndBacklogSurvivesRestart(t *testing.T) {
 	}
 }
 
-func TestRestoredSenderStallsWithAReason(t *testing.T) {
-	a, b := newWorld(t).pair()
-	a.publish("t", "in the backup")
-	a.stop()
-	backup := t.TempDir()
-	require.NoError(t, os.CopyFS(backup, os.DirFS(a.dir)))
-	a.start()
-	a.publish("t", "only at b")
-	a.awaitCopied("b")
+// backUp returns a copy of the cluster's data as it is now.
+func (c *cluster) backUp() string {
+	c.stop()
+	backup := c.t.TempDir()
+	require.NoError(c.t, os.CopyFS(backup, os.DirFS(c.dir)))
+	c.start()
+	return backup
+}
+
+func TestRestoredClusterSendsWhatIsNewAndGetsBackWhatItLost(t *testing.T) {
+	w := newWorld(t)
+	a, b, c := w.chain()
+	topics := []string{"idle", "behind", "level", "beyond"}
+	for _, topic := range topics {
+		a.publish(topic, "old")
+	}
+	backup := a.backUp()
+	for _, topic := range topics {
+		a.publish(topic, "lost-0", "lost-1")
+		c.awaitEntries(topic, 3)
+	}
 	a.stop()
 
+	require.NoError(t, w.Cut("a", "b"))
 	a.dir = backup
 	a.start()
-	a.awaitStall("b", "receiver-ahead")
-	a.publish("t", "new 1", "new 2")
-	a.awaitStall("b", "diverged")
-	a.requireCondition("link-diverged")
-	a.publish("other", "goes on")
-	b.awaitEntries("other", 1)
-	require.Equal(t, []string{"in the backup", "only at b"}, b.read("t"))
+	for count, topic := range topics {
+		a.publish(topic, numbered("new", 0, count)...)
+	}
+	require.NoError(t, w.Heal("a", "b"))
+	old, lost := []string{"old"}, numbered("lost", 0, 2)
+	for count, topic := range topics {
+		fresh := numbered("new", 0, count)
+		a.awaitEntries(topic, 3+count)
+		a.publish(topic, "last")
+		for cluster, want := range map[*cluster][]string{
+			a: slices.Concat(old, fresh, lost), b: slices.Concat(old, lost, fresh), c: slices.Concat(old, lost, fresh),
+		} {
+			cluster.awaitEntries(topic, 4+count)
+			require.Equal(t, append(want, "last"), cluster.read(topic), "%s at %s", topic, cluster.name)
+		}
+	}
+	a.awaitCopied("b")
+	b.awaitCopied("c")
+	require.Empty(t, a.conditions())
 }
 
 func TestSlowHandshakesAreNotPiledUp(t *testing.T) {

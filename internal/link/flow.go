@@ -3,13 +3,19 @@ package link
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
+
+// saveDelay is how long changed holds gather before their topics are told.
+const saveDelay = 200 * time.Millisecond
 
 // flow is the copy of one topic to one cluster. peer.mu guards it.
 type flow struct {
@@ -21,6 +27,10 @@ type flow struct {
 	stall   *stall
 	// timer runs from a failure until the next try.
 	timer *time.Timer
+	// owner is the other cluster's broker that was last said to own the topic, and
+	// redirects counts how often that has changed since a stream began.
+	owner     string
+	redirects int
 
 	queued [priorities]bool
 	// busy is set while a worker advances the flow, and again if there has been
@@ -28,20 +38,25 @@ type flow struct {
 	busy, again, dropped bool
 }
 
-// source is one loaded incarnation of a flow's topic.
+// source is one loaded incarnation of a flow's topic, under one plan.
 type source struct {
-	topic  *topic.Topic
-	cursor cursor
-	// saving orders the changes to the topic's hold, and guards saved.
+	topic *topic.Topic
+	plan  *plan
+
+	// Guarded by peer.mu. unsaved says that it is in peer.unsaved, and paced that a
+	// timer will wake it.
+	cursor         cursor
+	limiter        policy.Limiter
+	unsaved, paced bool
+
+	// saving orders the changes to the topic's holds.
 	saving sync.Mutex
-	saved  uint64
+	// pacing guards what the topic had appended when the limiter last earned from it.
+	pacing          sync.Mutex
+	messages, bytes uint64
 }
 
-func (s *source) extent() extent {
-	start, _ := s.topic.Bounds()
-	published, end := s.topic.Published()
-	return extent{start: start, end: end, published: published}
-}
+func nowMillis() int64 { return time.Now().UnixMilli() }
 
 // saveHold gives the cursor's hold to the topic.
 func (p *peer) saveHold(s *source) {
@@ -49,10 +64,30 @@ func (p *peer) saveHold(s *source) {
 	defer s.saving.Unlock()
 	p.mu.Lock()
 	hold := s.cursor.hold
+	s.unsaved = false
 	p.mu.Unlock()
-	if f := s.topic.Frontier(); hold >= s.topic.Written() {
-		s.topic.SetLinkHold(p.holdName, f.End)
-		s.saved = hold
+	for _, name := range s.plan.holds {
+		s.topic.SetLinkHold(name, hold)
+	}
+}
+
+// saveSoon is saveHold for a hold that has only risen. It needs p.mu.
+func (p *peer) saveSoon(s *source) {
+	if s.unsaved {
+		return
+	}
+	if s.unsaved, p.unsaved = true, append(p.unsaved, s); len(p.unsaved) == 1 {
+		time.AfterFunc(saveDelay, p.saveHolds)
+	}
+}
+
+func (p *peer) saveHolds() {
+	p.mu.Lock()
+	unsaved := p.unsaved
+	p.unsaved = nil
+	p.mu.Unlock()
+	for _, s := range unsaved {
+		p.saveHold(s)
 	}
 }
 
@@ -63,11 +98,18 @@ func (f *flow) stopTimer() {
 	}
 }
 
-// flowFor returns a topic's flow, made if need be; nil if it is not routed.
+func (f *flow) wake() {
+	if f.attempt != nil && f.attempt.sender != nil {
+		f.attempt.sender.Wake()
+	}
+}
+
+// flowFor returns a topic's flow, made if need be; nil if the link cannot carry it.
+// A flow that turns out to have nothing to send is dropped when it is advanced.
 func (p *peer) flowFor(name names.Topic) *flow {
 	f := p.flows[name]
-	if f == nil {
-		if ns := p.namespaces[name.Namespace()]; ns != nil && ns.routed {
+	if f == nil && name.Persistent() {
+		if ns := p.namespaces[name.Namespace()]; ns != nil {
 			f = &flow{name: name, namespace: ns}
 			p.flows[name] = f
 		}
@@ -75,7 +117,7 @@ func (p *peer) flowFor(name names.Topic) *flow {
 	return f
 }
 
-// topicChanged looks at a topic that may be new, grown or gone.
+// topicChanged looks at a topic that may be new, grown, routed anew or gone.
 func (p *peer) topicChanged(name names.Topic) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -84,27 +126,22 @@ func (p *peer) topicChanged(name names.Topic) {
 	}
 }
 
-// topicGrew is on the path of every publish.
-func (p *peer) topicGrew(t *topic.Topic) {
-	if !t.Name().Persistent() {
-		return
-	}
+// topicGrew is on the path of every publish. own are the topic's own clusters, if any.
+func (p *peer) topicGrew(t *topic.Topic, own []string, frontier topic.Frontier, now int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f := p.flowFor(t.Name())
-	if f == nil {
-		return
-	}
-	if f.source == nil || f.source.topic != t {
+	switch f := p.flows[t.Name()]; {
+	case f == nil:
+		ns := p.namespaces[t.Name().Namespace()]
+		if ns != nil && (own == nil && ns.plan != nil || slices.Contains(own, p.cluster) && slices.Contains(own, p.m.cluster)) {
+			p.schedule(p.flowFor(t.Name()), urgent)
+		}
+	case f.source == nil || f.source.topic != t:
 		p.schedule(f, urgent)
-		return
-	}
-	f.source.cursor.grew(time.Now().UnixMilli())
-	switch {
-	case f.attempt == nil && !f.source.cursor.found:
-		p.schedule(f, urgent)
-	case f.attempt != nil && f.attempt.sender != nil:
-		f.attempt.sender.Wake()
+	case f.source.cursor.grew(frontier, now):
+		f.wake()
+	default:
+		p.saveSoon(f.source)
 	}
 }
 
@@ -117,13 +154,20 @@ func (p *peer) topicClosed(t *topic.Topic) {
 	}
 }
 
-// unbind forgets the loaded topic, and all that was known of its copy.
-func (f *flow) unbind() {
+// interrupt ends the flow's stream, if it has one.
+func (f *flow) interrupt() {
 	if f.attempt != nil {
 		f.attempt.stream.Close(errNotSent)
+		f.source.cursor.stop()
 	}
 	f.stopTimer()
-	f.source, f.attempt, f.stall = nil, nil, nil
+	f.attempt, f.stall = nil, nil
+}
+
+// unbind forgets the loaded topic, and all that was known of its copy.
+func (f *flow) unbind() {
+	f.interrupt()
+	f.source = nil
 }
 
 func (p *peer) drop(f *flow) {
@@ -138,9 +182,7 @@ func (p *peer) advance(f *flow) {
 	defer cancel()
 	s, err := p.load(ctx, f)
 	if s != nil {
-		if err = p.survey(f, s); err == nil {
-			err = p.open(ctx, f, s)
-		}
+		err = errors.Join(p.open(f, s), p.survey(f, s))
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -158,29 +200,43 @@ func (p *peer) advance(f *flow) {
 // load returns the topic's current incarnation; nil if this broker has no such
 // topic to send.
 func (p *peer) load(ctx context.Context, f *flow) (*source, error) {
-	partitions, err := p.m.o.Catalog.Partitions(ctx, f.name)
+	c := p.m.o.Catalog
+	p.mu.Lock()
+	plan := f.namespace.plan
+	p.mu.Unlock()
+	if c.TopicConfig(f.name).Policy.Replication != nil {
+		plan = newPlan(p.m.routes(OfTopic(f.name)), p.m.cluster, p.cluster)
+	}
+	if _, isShadow := c.ShadowTopic(f.name); isShadow {
+		return nil, nil // It has no messages of its own.
+	} else if _, cached := c.Cached(f.name); plan == nil && !cached {
+		return nil, nil
+	}
+	partitions, err := c.Partitions(ctx, f.name)
 	if err != nil {
 		return nil, unlessGone(err)
-	}
-	if _, isShadow := p.m.o.Catalog.ShadowTopic(f.name); isShadow {
-		return nil, nil // It has no messages of its own.
 	}
 	for i := range partitions {
 		p.topicChanged(f.name.Partition(i))
 	}
-	if partitions > 0 || !p.m.o.Broker.Owns(f.name) {
+	if plan == nil || partitions > 0 || !p.m.o.Broker.Owns(f.name) {
 		return nil, nil
 	}
 	t, err := p.m.o.Broker.Open(ctx, f.name, false)
 	if err != nil {
 		return nil, unlessGone(err)
+	} else if c.Whole(f.name).LocalOnly && t.Frontier().End == 0 {
+		return nil, nil // Its first entry makes a new flow.
 	}
-	var hold uint64
+	hold := uint64(math.MaxUint64)
+	for _, name := range plan.holds {
+		hold = min(hold, t.Hold(name))
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !f.dropped && (f.source == nil || f.source.topic != t) {
+	if !f.dropped && (f.source == nil || f.source.topic != t || !f.source.plan.equal(plan)) {
 		f.unbind()
-		f.source = &source{topic: t, cursor: newCursor(t.Origin(), hold), saved: hold}
+		f.source = &source{topic: t, plan: plan, cursor: newCursor(plan, t.Origin(), hold)}
 	}
 	return f.source, nil
 }
@@ -194,49 +250,43 @@ func unlessGone(err error) error {
 	return err
 }
 
-// survey finds the oldest entry that waits in a flow with no stream, so that
-// lag is known and other clusters' entries are not held while the link is down.
+// survey works out from the hold what waits in a flow that has never had a stream, so
+// that its lag is known while the link is down.
 func (p *peer) survey(f *flow, s *source) error {
-	const maxBytes = 64 << 10
-	for {
-		_, more, err := p.step(p.ctx, s, maxBytes, func() bool { return f.source == s && f.attempt == nil })
-		if !more || err != nil {
+	p.mu.Lock()
+	wanted, hold := f.source == s && f.attempt == nil && !s.cursor.known, s.cursor.hold
+	p.mu.Unlock()
+	if !wanted {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, stepTimeout)
+	defer cancel()
+	h, err := s.topic.Holdings(ctx)
+	if err != nil {
+		return err
+	}
+	var outsets []outset
+	for origin := range h.Marks {
+		if !s.plan.carries(origin.Cluster) {
+			continue
+		}
+		confirmed, err := s.topic.MarkFrom(ctx, h, origin, hold)
+		if err != nil {
 			return err
 		}
-	}
-}
-
-// step reads once for a cursor, and returns what to send. current is asked,
-// under the lock, whether the caller still has the use of the cursor.
-func (p *peer) step(ctx context.Context, s *source, maxBytes int, current func() bool) (run topic.Run, more bool, err error) {
-	defer p.saveHold(s)
-	now := s.extent()
-	p.mu.Lock()
-	if current() {
-		more, err = s.cursor.plan(now)
-		if _, end := s.topic.Bounds(); end > now.end {
-			s.cursor.grew(time.Now().UnixMilli())
+		o, _, err := locate(ctx, s.topic, h, origin, confirmed.Next, 0, hold)
+		if err != nil {
+			return err
 		}
+		outsets = append(outsets, o)
 	}
-	from := s.cursor.read
-	p.mu.Unlock()
-	if !more {
-		return run, false, err
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	runs, err := s.topic.ReadRuns(ctx, from, maxBytes)
+	frontier := s.topic.Frontier()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !current() {
-		return run, false, nil
-	}
-	if err == nil {
-		_, end := s.topic.Bounds()
-		run, err = s.cursor.take(runs, end)
-	}
-	return run, true, err
+	s.cursor.place(outsets, h.End)
+	s.cursor.grew(frontier, nowMillis())
+	p.saveSoon(s)
+	return nil
 }
 
 // fail stalls a flow, and has it tried again.

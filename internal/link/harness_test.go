@@ -81,6 +81,16 @@ func (w *world) pair() (a, b *cluster) {
 	return a, b
 }
 
+// chain starts a, b and c. The default namespace goes from a to b, and through b to c.
+func (w *world) chain() (a, b, c *cluster) {
+	a, b, c = w.cluster("a"), w.cluster("b"), w.cluster("c")
+	a.invite(b, ns)
+	b.invite(c, ns)
+	a.route(ns, aToB, aToCViaB)
+	a.awaitCopied("b")
+	return a, b, c
+}
+
 func (c *cluster) start() *cluster {
 	if c.dir == "" {
 		c.dir = c.t.TempDir()

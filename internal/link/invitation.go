@@ -26,7 +26,7 @@ const (
 	// URL-safe base64 its JSON and the CRC32 of that.
 	invitationPrefix = "longhaul-link-1."
 
-	maxAddresses = 64
+	maxAddresses = 256
 	// MaxGranted is the most namespaces that one invitation can grant.
 	MaxGranted = 1000
 )

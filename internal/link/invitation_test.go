@@ -43,8 +43,9 @@ func TestExpiredInvitationIsRefusedOnBothSidesAndSwept(t *testing.T) {
 	links, err := meta.NewCachedTable[record](ctx, store, "links")
 	require.NoError(t, err)
 	m := &Manager{
-		o:       Options{Meta: store, Authority: authority, Addresses: func() []string { return []string{"127.0.0.1:1"} }},
-		cluster: "a", links: links, invitations: meta.NewTable[invited](store, "invitations"),
+		o:         Options{Meta: store, Authority: authority},
+		addresses: func() []string { return []string{"127.0.0.1:1"} },
+		cluster:   "a", links: links, invitations: meta.NewTable[invited](store, "invitations"),
 	}
 	expired := sampleInvitation()
 	text, err := expired.encode()

@@ -31,6 +31,7 @@ const (
 	namespacesService = "link.namespaces"
 	topicService      = "link.topic"
 	askService        = "link.ask"
+	demandService     = "link.demand"
 	forwardService    = "link.forward"
 
 	// stepTimeout bounds each wait for metadata, a topic or an answer.
@@ -87,6 +88,7 @@ type Manager struct {
 	// broker is set on a node with that role. Only those have peers.
 	broker      bool
 	boot        uint64 // tells this run of the broker from earlier ones
+	addresses   func() []string
 	links       *meta.CachedTable[record]
 	invitations *meta.Table[invited]
 	follower    *follower
@@ -99,6 +101,9 @@ type Manager struct {
 	stops   []func()
 	changed signal
 	loop    sync.WaitGroup
+
+	limits limits
+	reach  reach
 
 	// reconciling is held to replace the maps, which are never changed in place.
 	reconciling sync.Mutex
@@ -119,6 +124,7 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 	}
 	self := o.Nodes.View().Self
 	m.node, m.broker = self.Name, self.Has(netmap.Broker)
+	m.addresses, m.limits.wanted, m.reach.wanted = m.brokerAddresses, newSignal(), newSignal()
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[string]*peer{})
 	m.unlinked.Store(&map[route]time.Time{})
@@ -128,15 +134,31 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 		links.Watch(func(string, meta.Item[record], meta.Item[record]) { m.changed.raise() }),
 		o.Catalog.WatchNamespaces(func(names.Namespace) { m.changed.raise() }),
 		o.Catalog.WatchTopics(toPeers(m, (*peer).topicChanged)),
-		o.Broker.Watch(topic.Observer{Grew: toPeers(m, (*peer).topicGrew), Closed: toPeers(m, (*peer).topicClosed)}),
+		o.Broker.Watch(topic.Observer{Grew: m.topicGrew, Closed: toPeers(m, (*peer).topicClosed)}),
 		o.Transport.Register(pairService, transport.Service{Access: transport.Anyone, Accept: answer(m.redeem)}),
 		m.serve(helloService, func(p *peer, s *transport.Stream) { answer(p.greeted)(s) }),
 		m.serve(namespacesService, func(p *peer, s *transport.Stream) { answer(p.learn)(s) }),
 		m.serve(askService, func(p *peer, s *transport.Stream) { questions(p.asked)(s) }),
 		o.Transport.Register(forwardService, transport.Service{Accept: questions(m.deliver)}),
+		o.Transport.Register(demandService, transport.Service{Accept: answer(m.limits.hear)}),
 		m.serve(topicService, (*peer).receive),
 	}
+	Answer(m, opMark, m.answerMark)
+	Answer(m, opFork, m.answerFork)
+	Answer(m, opRead, m.answerRead)
+	Answer(m, opCounts, m.answerCounts)
+	announced := m.addresses()
+	o.Nodes.Subscribe(func(*netmap.View) {
+		if now := m.addresses(); !slices.Equal(now, announced) {
+			announced = now
+			for _, p := range *m.peers.Load() {
+				p.news.raise()
+			}
+		}
+	})
 	m.reconcile()
+	m.loop.Go(m.keepLimits)
+	m.loop.Go(m.keepReach)
 	m.loop.Go(func() {
 		for {
 			select {
@@ -201,6 +223,7 @@ func (m *Manager) reconcile() {
 		if p == nil || p.authority != item.Value.Authority || !slices.Equal(p.granted, item.Value.Namespaces) {
 			p = newPeer(m, item.Key, item.Value)
 		}
+		p.follow(item.Value)
 		peers[item.Key] = p
 	}
 	m.peers.Store(&peers)
@@ -212,17 +235,19 @@ func (m *Manager) reconcile() {
 	for cluster, p := range peers {
 		p.followRoutes()
 		if before[cluster] != p {
-			p.workers.Go(p.run)
+			p.start()
 		}
 	}
 	m.findUnlinked(peers)
+	m.findFar()
+	m.limits.wanted.raise()
 }
 
 func (m *Manager) findUnlinked(peers map[string]*peer) {
 	before, unlinked := *m.unlinked.Load(), map[route]time.Time{}
 	for _, ns := range m.o.Catalog.Namespaces("") {
-		for _, to := range m.policies(ns).Destinations(m.cluster) {
-			if p := peers[to]; p == nil || p.namespaces[ns] == nil {
+		for _, r := range m.policies(ns).Routes {
+			if to, p := r.To, peers[r.To]; r.Upstream() == m.cluster && (p == nil || p.namespaces[ns] == nil) {
 				since, known := before[route{ns, to}]
 				if !known {
 					since = time.Now()
@@ -279,6 +304,19 @@ func (m *Manager) serve(name string, accept func(*peer, *transport.Stream)) (unr
 			}
 		},
 	})
+}
+
+// topicGrew is on the path of every publish.
+func (m *Manager) topicGrew(t *topic.Topic) {
+	peers := *m.peers.Load()
+	if len(peers) == 0 || !t.Name().Persistent() {
+		return
+	}
+	own, frontier, now := t.Policy().Replication, t.Frontier(), nowMillis()
+	for _, p := range peers {
+		p.topicGrew(t, own, frontier, now)
+	}
+	m.reach.note(t)
 }
 
 // toPeers returns a function that passes an event to every peer.

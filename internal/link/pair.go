@@ -185,9 +185,8 @@ func (m *Manager) save(ctx context.Context, cluster string, link record, spend *
 	}
 }
 
-// addresses are those that this cluster gives to others.
-func (m *Manager) addresses() []string {
-	var all []string
+// brokerAddresses are those that this cluster gives to others.
+func (m *Manager) brokerAddresses() (all []string) {
 	for _, node := range m.brokers() {
 		all = append(all, node.PeerAddress)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/feed"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pki"
-	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
 
@@ -23,30 +22,44 @@ type peer struct {
 	granted   []names.Namespace
 	// namespaces has a fixed key for each granted namespace.
 	namespaces map[names.Namespace]*namespace
-	holdName   string
 	logger     *slog.Logger
 	pump       *feed.Pump
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// arrived is raised for a new session, and untold for routes to exchange.
-	arrived, untold signal
+	// arrived is raised for a new session, redial when the sessions or the addresses
+	// have changed, news for a hello to send, and untold for routes to exchange.
+	arrived, redial, news, untold signal
+	// opening has an item for each stream that waits for its opening.
+	opening chan struct{}
+	// paused and limit are what this cluster has set.
+	paused atomic.Bool
+	limit  atomic.Int64
 
 	sent, received traffic
+	// storeWait is the time that receivers have spent handing runs to topics.
+	storeWait atomic.Int64
 
 	mu sync.Mutex
-	// sessions has every session with the cluster. Streams are opened on
-	// session, which is one of them or nil, and are accepted on all.
-	sessions map[*transport.Session]hello
-	session  *transport.Session
-	// since is when session last became or stopped being nil, and failure is
-	// why there is none. tried is set once there has been one.
+	// sessions has every session with the cluster, and live one for each of its brokers.
+	// Streams are opened on those, and are accepted on all.
+	sessions map[*transport.Session]*remote
+	live     []*transport.Session
+	// serial counts the hellos made, and wireBytes what ended sessions have sent.
+	serial, wireBytes uint64
+	// pausedBy is a cluster that has paused the link, if one has.
+	pausedBy string
+	// since is when there last came to be a session or none, and failure is why
+	// there is none. tried is set once there has been one.
 	since   time.Time
 	failure error
+	failed  time.Time
 	tried   bool
 	flows   map[names.Topic]*flow
 	queues  [priorities]queue
+	// unsaved has the sources whose holds have moved.
+	unsaved []*source
 }
 
 // traffic counts entries and their bytes.
@@ -64,10 +77,11 @@ func (t *traffic) add(entries []entry.Entry) {
 func newPeer(m *Manager, cluster string, link record) *peer {
 	p := &peer{
 		m: m, cluster: cluster, authority: link.Authority, granted: link.Namespaces,
-		namespaces: map[names.Namespace]*namespace{}, holdName: topic.LinkHold(cluster),
-		logger: m.o.Logger.With("link", cluster), pump: feed.NewPump(),
-		arrived: newSignal(), untold: newSignal(),
-		sessions: map[*transport.Session]hello{}, since: time.Now(), flows: map[names.Topic]*flow{},
+		namespaces: map[names.Namespace]*namespace{},
+		logger:     m.o.Logger.With("link", cluster), pump: feed.NewPump(),
+		arrived: newSignal(), redial: newSignal(), news: newSignal(), untold: newSignal(),
+		opening:  make(chan struct{}, maxOpening),
+		sessions: map[*transport.Session]*remote{}, since: time.Now(), flows: map[names.Topic]*flow{},
 	}
 	for _, ns := range link.Namespaces {
 		p.namespaces[ns] = &namespace{}
@@ -76,42 +90,73 @@ func newPeer(m *Manager, cluster string, link record) *peer {
 	return p
 }
 
-// run keeps a session, and keeps the other cluster's routes current over it.
-func (p *peer) run() {
-	for {
-		session := p.connect()
-		if session == nil {
-			return
-		}
-		p.setSession(session, nil)
-		// A session that ends at once must not make this loop spin.
-		earliest := time.After(firstRedial)
-		p.shareRoutes(session)
-		if p.ctx.Err() != nil {
-			return
-		}
-		p.setSession(nil, session.Err())
-		<-earliest
+// start begins the peer's work.
+func (p *peer) start() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.spawn(p.keepSessions)
+	p.spawn(p.announce)
+	p.spawn(p.keepRoutes)
+}
+
+// spawn runs a job that close waits for, unless the peer is closed. It needs p.mu.
+func (p *peer) spawn(job func()) {
+	if p.ctx.Err() == nil {
+		p.workers.Go(job)
 	}
 }
 
-// setSession changes the session that flows use.
-func (p *peer) setSession(session *transport.Session, failure error) {
-	if session == nil {
-		p.logger.Warn("the link is down", "reason", failure)
-	} else {
-		p.logger.Info("the link is up", "address", session.RemoteAddr())
+// keepRoutes keeps the other cluster's routes current, over any one session.
+func (p *peer) keepRoutes() {
+	for p.ctx.Err() == nil {
+		session := p.anySession()
+		if session == nil {
+			select {
+			case <-p.arrived:
+			case <-p.ctx.Done():
+			}
+			continue
+		}
+		p.shareRoutes(session)
+		p.mu.Lock()
+		for _, ns := range p.namespaces {
+			ns.exchange = exchange{}
+		}
+		p.mu.Unlock()
 	}
+}
+
+// follow applies what may change in a link's record while the peer lives.
+func (p *peer) follow(link record) {
+	p.limit.Store(link.Limit)
+	if p.paused.Swap(link.Paused) != link.Paused {
+		p.news.raise()
+	}
+	p.redial.raise()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.session, p.since, p.failure, p.tried = session, time.Now(), failure, true
-	for _, ns := range p.namespaces {
-		ns.exchange = exchange{}
-	}
-	if session != nil {
-		for _, f := range p.flows {
-			f.stopTimer()
+	p.followPause()
+}
+
+// followPause ends or resumes the streams when either side's pause has changed. It
+// needs p.mu.
+func (p *peer) followPause() {
+	by := ""
+	for _, r := range p.sessions {
+		if r.Paused {
+			by = p.cluster
 		}
+	}
+	if p.paused.Load() {
+		by = p.m.cluster
+	}
+	if by == p.pausedBy {
+		return
+	}
+	p.pausedBy = by
+	for _, f := range p.flows {
+		f.interrupt()
+		p.schedule(f, f.priority())
 	}
 }
 
@@ -122,11 +167,12 @@ func (p *peer) close(reason error) {
 		f.stopTimer()
 	}
 	sessions := p.sessions
-	p.sessions = nil
+	p.sessions, p.live = nil, nil
 	p.mu.Unlock()
 	for session := range sessions {
 		session.Close(reason)
 	}
 	p.workers.Wait()
 	p.pump.Close()
+	p.saveHolds()
 }

@@ -14,9 +14,10 @@ import (
 
 // namespace is the state of a granted namespace. peer.mu guards it.
 type namespace struct {
-	// routed is set while the namespace is routed from here to the peer, and
-	// listed once each of its topics has been given a flow.
-	routed, listed bool
+	// plan is nil unless the namespace's routes send something to the peer.
+	plan *plan
+	// listed is set once each of its topics has been looked at under that plan.
+	listed bool
 	exchange
 }
 
@@ -25,7 +26,7 @@ type exchange struct {
 	// told is set once the other cluster has seen this version of the routes.
 	told    bool
 	version catalog.Version
-	// agreed is set once it expects the namespace's entries from here.
+	// agreed is set once it knows what to expect from here.
 	agreed bool
 	stall  *stall
 }
@@ -51,21 +52,20 @@ func (r routing) policies() catalog.Policies {
 	return catalog.Policies{Routes: r.Routes, Primary: r.Primary, RoutesVersion: r.Version}
 }
 
-// routedIn reports whether r leads from this cluster to the peer.
-func (p *peer) routedIn(r routing) bool { return r.policies().Routed(p.m.cluster, p.cluster) }
+// routedIn reports whether r has this cluster send to the peer.
+func (p *peer) routedIn(r routing) bool { return r.policies().Sends(p.m.cluster, p.cluster) }
 
-// followRoutes starts and ends flows as the routes say.
+// followRoutes starts, changes and ends flows as the routes say.
 func (p *peer) followRoutes() {
 	for name, ns := range p.namespaces {
-		routed := p.m.policies(name).Routed(p.m.cluster, p.cluster)
+		plan := newPlan(p.m.policies(name), p.m.cluster, p.cluster)
 		p.mu.Lock()
-		changed := ns.routed != routed
-		ns.routed, ns.listed = routed, ns.listed && routed
-		if changed && !routed {
-			p.dropFlows(ns)
+		changed := !ns.listed || !ns.plan.equal(plan)
+		if changed {
+			ns.plan, ns.listed, ns.exchange = plan, false, exchange{}
 		}
 		p.mu.Unlock()
-		if changed && routed {
+		if changed {
 			// Topics that appear from here on are reported by the catalog.
 			for _, t := range p.m.o.Catalog.Topics(name) {
 				p.topicChanged(t)
@@ -76,14 +76,6 @@ func (p *peer) followRoutes() {
 		}
 	}
 	p.untold.raise()
-}
-
-func (p *peer) dropFlows(ns *namespace) {
-	for _, f := range p.flows {
-		if f.namespace == ns {
-			p.drop(f)
-		}
-	}
 }
 
 // shareRoutes tells the other cluster of each change, until the session ends.
@@ -107,12 +99,13 @@ func (p *peer) shareRoutes(session *transport.Session) {
 // tell exchanges the routes that the other cluster has not seen. It returns
 // when to try again for those that it refused; 0 if there are none.
 func (p *peer) tell(session *transport.Session) (retry time.Duration) {
+	defer p.openAll()
 	var request []routing
 	for name, ns := range p.namespaces {
 		ours := p.m.routing(name)
 		p.mu.Lock()
 		if len(ours.Routes) == 0 && ours.Version.Counter == 0 {
-			ns.exchange = exchange{}
+			ns.exchange = exchange{agreed: true} // Topics may have routes of their own.
 		} else if !ns.told || ns.version != ours.Version {
 			request = append(request, ours)
 		}
@@ -151,15 +144,21 @@ func (p *peer) tell(session *transport.Session) (retry time.Duration) {
 			ns.told, ns.stall = false, ns.stall.after(failures[i])
 			retry = max(retry, ns.stall.delay())
 		} else {
-			ns.exchange = exchange{told: true, version: ours.Version, agreed: p.routedIn(reply[i])}
+			ns.exchange = exchange{told: true, version: ours.Version, agreed: true}
 		}
 	}
+	return retry
+}
+
+// openAll advances the flows that could have a stream and have none.
+func (p *peer) openAll() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, f := range p.flows {
 		if f.namespace.agreed && f.attempt == nil && f.timer == nil {
 			p.schedule(f, f.priority())
 		}
 	}
-	return retry
 }
 
 // learn answers namespacesService.
@@ -198,10 +197,7 @@ func (m *Manager) adoptRoutes(ctx context.Context, theirs routing) error {
 		if !slices.ContainsFunc(theirs.Routes, func(r catalog.Route) bool { return r.From == m.cluster || r.To == m.cluster }) {
 			return nil
 		}
-		if err := c.CreateTenant(ctx, ns.Tenant(), catalog.Tenant{}); err != nil && !errors.Is(err, catalog.ErrExists) {
-			return err
-		}
-		if err := c.CreateNamespace(ctx, ns, theirs.policies()); !errors.Is(err, catalog.ErrExists) {
+		if err := c.ImplyNamespace(ctx, ns, theirs.policies()); !errors.Is(err, catalog.ErrExists) {
 			return err
 		}
 	}

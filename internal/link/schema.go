@@ -43,7 +43,10 @@ func (m *Manager) localSchema(ctx context.Context, cluster string, name names.To
 func (m *Manager) tellSchema(ctx context.Context, from string, subject Subject, q schemaQuestion) (*schema.Schema, error) {
 	if err := m.checkAsked(ctx, from, subject, q.Topic); err != nil {
 		return nil, err
-	} else if !m.routes(OfTopic(q.Topic)).Sends(m.cluster, from) || m.o.Catalog.Whole(q.Topic).Source != "" {
+	}
+	// A cluster also fetches entries from their origin, and its own from a destination.
+	routes := m.routes(OfTopic(q.Topic))
+	if !routes.Sends(m.cluster, from) && !routes.Routed(m.cluster, from) && !routes.Routed(from, m.cluster) || m.o.Catalog.Whole(q.Topic).Source != "" {
 		return nil, fmt.Errorf("%w: from %s to %s", errNotRouted, m.cluster, from)
 	}
 	version, err := m.o.Schemas.Get(ctx, q.Topic, q.Number)

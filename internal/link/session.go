@@ -1,8 +1,11 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -24,15 +27,34 @@ const (
 
 var errSpare = errors.New("another session was ready first")
 
-// hello is the request and the reply of helloService.
+// hello is the request and the reply of helloService. A broker sends it again on each
+// session when something in it has changed.
 type hello struct {
 	Version int `json:"version"`
-	// Boot is drawn anew each time the broker starts.
-	Boot      uint64   `json:"boot,string"`
+	// Boot is drawn anew each time the broker starts, and Serial orders its hellos.
+	Boot   uint64 `json:"boot,string"`
+	Serial uint64 `json:"serial"`
+	// Address is the broker's own among the Addresses of its cluster's brokers.
+	Address   string   `json:"address"`
 	Addresses []string `json:"addresses"`
+	Paused    bool     `json:"paused,omitempty"`
 }
 
-func (m *Manager) hello() hello { return hello{protocolVersion, m.boot, m.addresses()} }
+func (p *peer) hello() hello {
+	address := p.m.o.Nodes.View().Self.PeerAddress
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.serial++
+	return hello{protocolVersion, p.m.boot, p.serial, address, p.m.addresses(), p.paused.Load()}
+}
+
+// remote is what is known of the other end of a session. peer.mu guards it.
+type remote struct {
+	hello
+	// dialled is the address that this side reached it at, if it did.
+	dialled string
+	meter   meter
+}
 
 type dialled struct {
 	session *transport.Session
@@ -75,56 +97,105 @@ func (m *Manager) dial(ctx context.Context, addresses []string, authority pki.Fi
 	return nil, err
 }
 
-// connect returns a session that either side has dialled, or nil once the peer
-// is closed. A few dials may overlap: into a path that drops packets they hang
-// and back off, and one alone would notice late that it has healed.
-func (p *peer) connect() *transport.Session {
-	ctx, cancel := context.WithCancel(p.ctx)
-	defer cancel()
-	results := make(chan dialled)
-	timer, delay, dials := time.NewTimer(0), firstRedial, 0
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		if session := p.anySession(); session != nil {
-			return session
-		}
-		select {
-		case <-timer.C:
-			link, _ := p.m.links.Get(p.cluster)
-			go func() {
-				session, err := p.m.dial(ctx, link.Value.Addresses, p.authority)
-				dialled{session, err}.deliver(ctx, results)
-			}()
-			if dials++; dials < maxDials {
-				timer.Reset(slowRedial)
-			}
-		case result := <-results:
-			dials--
-			reached := result.err == nil
-			if reached {
-				result.err = p.greet(result.session)
-			}
-			if reached || dials > 0 {
-				timer.Reset(slowRedial)
-			} else {
-				timer.Reset(delay)
-				delay = min(2*delay, lastRedial)
-			}
-			p.mu.Lock()
-			p.failure = result.err
-			p.mu.Unlock()
-		case <-p.arrived:
-		case <-ctx.Done():
-		}
-	}
-	return nil
+// dialling is the state of the dials to one address.
+type dialling struct {
+	dials int
+	due   time.Time
+	delay time.Duration
 }
 
-// anySession returns any session that has not ended.
+// keepSessions dials each of the other cluster's brokers that has no session with this
+// one, and those do the same. A few dials to one address may overlap: into a path that
+// drops packets they hang and back off, and one alone would notice late that it has healed.
+func (p *peer) keepSessions() {
+	type outcome struct {
+		address string
+		reached bool
+	}
+	states, outcomes := map[string]*dialling{}, make(chan outcome)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		link, _ := p.m.links.Get(p.cluster)
+		maps.DeleteFunc(states, func(address string, d *dialling) bool {
+			return d.dials == 0 && !slices.Contains(link.Value.Addresses, address)
+		})
+		var next time.Time
+		for _, address := range link.Value.Addresses {
+			d := states[address]
+			if d == nil {
+				d = &dialling{delay: firstRedial}
+				states[address] = d
+			}
+			if p.reaches(address) {
+				// A session that ends at once must not make this loop spin.
+				d.due, d.delay = time.Now().Add(firstRedial), firstRedial
+				continue
+			}
+			if d.dials < maxDials && !time.Now().Before(d.due) {
+				d.dials, d.due = d.dials+1, time.Now().Add(slowRedial)
+				p.workers.Go(func() {
+					select {
+					case outcomes <- outcome{address, p.connect(address)}:
+					case <-p.ctx.Done():
+					}
+				})
+			}
+			if d.dials < maxDials && (next.IsZero() || d.due.Before(next)) {
+				next = d.due
+			}
+		}
+		if timer.Stop(); !next.IsZero() {
+			timer.Reset(time.Until(next))
+		}
+		select {
+		case o := <-outcomes:
+			d := states[o.address]
+			if d.dials--; !o.reached && d.dials == 0 {
+				d.due, d.delay = time.Now().Add(d.delay), min(2*d.delay, lastRedial)
+			}
+		case <-timer.C:
+		case <-p.redial:
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}
+
+// connect dials one broker, and reports whether it answered.
+func (p *peer) connect(address string) (reached bool) {
+	session, err := p.m.dial(p.ctx, []string{address}, p.authority)
+	if reached = err == nil; reached && p.reaches(address) {
+		session.Close(errSpare)
+	} else if reached {
+		err = p.greet(session, address)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// What a broker has said outranks the silence of another.
+	if _, told := errors.AsType[*transport.Error](p.failure); err != nil && (reached || !told || time.Since(p.failed) > 2*slowRedial) {
+		p.failure, p.failed = err, time.Now()
+	}
+	return reached
+}
+
+// reaches reports whether there is a session with the broker at an address.
+func (p *peer) reaches(address string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.sessions {
+		if r.Address == address || r.dialled == address {
+			return true
+		}
+	}
+	return false
+}
+
+// anySession returns a session that has not ended, or nil.
 func (p *peer) anySession() *transport.Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for session := range p.sessions {
+	for _, session := range p.live {
 		if session.Err() == nil {
 			return session
 		}
@@ -132,50 +203,143 @@ func (p *peer) anySession() *transport.Session {
 	return nil
 }
 
-// greet starts a session that this side has dialled, or closes it.
-func (p *peer) greet(session *transport.Session) error {
-	theirs, err := call[hello](p.ctx, session, helloService, p.m.hello())
+// sessionWith returns the session with one broker, or nil. It needs p.mu.
+func (p *peer) sessionWith(node string) *transport.Session {
+	for _, session := range p.live {
+		if session.Peer().Node == node {
+			return session
+		}
+	}
+	return nil
+}
+
+// sessionFor picks where to offer a topic. One with no known owner may have none, and
+// then goes to the broker that is asked, so those are spread. It needs p.mu and a session.
+func (p *peer) sessionFor(f *flow) *transport.Session {
+	if session := p.sessionWith(f.owner); session != nil {
+		return session
+	}
+	return p.live[rand.IntN(len(p.live))]
+}
+
+// announce sends a hello on every session after each change.
+func (p *peer) announce() {
+	for {
+		select {
+		case <-p.news:
+		case <-p.ctx.Done():
+			return
+		}
+		p.mu.Lock()
+		for session := range p.sessions {
+			// A failure closes the session, and the next one starts with a hello.
+			p.spawn(func() { _ = p.greet(session, "") })
+		}
+		p.mu.Unlock()
+	}
+}
+
+// greet exchanges hellos on a session, or closes it.
+func (p *peer) greet(session *transport.Session, dialled string) error {
+	ours := p.hello()
+	theirs, err := call[hello](p.ctx, session, helloService, ours)
 	if err == nil {
-		err = p.adopt(session, theirs)
+		err = p.adopt(session, theirs, dialled)
 	}
 	if err != nil {
 		session.Close(err)
+	} else if ours.Paused != p.paused.Load() || !slices.Equal(ours.Addresses, p.m.addresses()) {
+		p.news.raise()
 	}
 	return err
 }
 
 // greeted answers helloService.
 func (p *peer) greeted(_ context.Context, session *transport.Session, theirs hello) (hello, error) {
-	return p.m.hello(), p.adopt(session, theirs)
+	err := p.adopt(session, theirs, "")
+	return p.hello(), err
 }
 
-// adopt takes a session into use. When both sides dial at once both sessions
-// are kept: closing one would interrupt its streams for no gain.
-func (p *peer) adopt(session *transport.Session, theirs hello) error {
+// adopt takes a session into use, or notes its latest hello. When both sides dial at
+// once both sessions are kept: closing one would interrupt its streams for no gain.
+func (p *peer) adopt(session *transport.Session, theirs hello, dialled string) error {
 	if err := errors.Join(checkVersion(theirs.Version), checkAddresses(theirs.Addresses)); err != nil {
 		return err
 	}
 	p.mu.Lock()
-	if err := p.ctx.Err(); err != nil {
+	if err := cmp.Or(p.ctx.Err(), session.Err()); err != nil {
 		p.mu.Unlock()
 		return err
 	}
 	var stale []*transport.Session
 	for other, earlier := range p.sessions {
-		if other.Err() != nil || other.Peer().Node == session.Peer().Node && earlier.Boot != theirs.Boot {
-			delete(p.sessions, other)
+		if other.Peer().Node == session.Peer().Node && earlier.Boot != theirs.Boot {
 			stale = append(stale, other)
 		}
 	}
-	p.sessions[session] = theirs
+	r, known := p.sessions[session]
+	if !known {
+		r = &remote{}
+		p.sessions[session] = r
+		p.spawn(func() { p.outlive(session) })
+	}
+	latest := theirs.Serial >= r.Serial
+	if r.dialled = cmp.Or(r.dialled, dialled); latest {
+		r.hello = theirs
+	}
+	if !known {
+		p.shareLimit()
+	}
+	p.followSessions(nil)
 	p.mu.Unlock()
 	for _, other := range stale {
 		other.Close(errors.New("the other broker has restarted"))
 	}
-	p.arrived.raise()
-	p.m.sessionUp(p.cluster)
-	p.noteAddresses(theirs.Addresses)
+	if !known {
+		p.m.sessionUp(p.cluster)
+	}
+	if latest {
+		p.noteAddresses(theirs.Addresses)
+	}
 	return nil
+}
+
+// outlive forgets a session when it has ended.
+func (p *peer) outlive(session *transport.Session) {
+	<-session.Done()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() == nil {
+		delete(p.sessions, session)
+		p.wireBytes += session.Stats().SentBytes
+		p.followSessions(session.Err())
+	}
+}
+
+// followSessions acts on a change of p.sessions. It needs p.mu.
+func (p *peer) followSessions(failure error) {
+	before, gained := len(p.live), false
+	p.live = slices.DeleteFunc(p.live, func(s *transport.Session) bool { return p.sessions[s] == nil })
+	for session := range p.sessions {
+		if p.sessionWith(session.Peer().Node) == nil {
+			p.live, gained = append(p.live, session), true
+		}
+	}
+	if before > 0 && len(p.live) == 0 {
+		p.since, p.failure = time.Now(), failure
+		p.logger.Warn("the link is down", "reason", failure)
+	} else if before == 0 && len(p.live) > 0 {
+		p.since, p.failure, p.tried = time.Now(), nil, true
+		p.logger.Info("the link is up", "address", p.live[0].RemoteAddr())
+	}
+	p.followPause()
+	if p.redial.raise(); gained {
+		for _, f := range p.flows {
+			f.stopTimer()
+		}
+		p.arrived.raise()
+		p.untold.raise()
+	}
 }
 
 // noteAddresses records where the other cluster now listens. If that fails, the

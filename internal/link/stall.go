@@ -11,14 +11,16 @@ import (
 )
 
 var (
-	errDiverged    = errors.New("the other cluster's copy has diverged")
-	errAhead       = errors.New("the other cluster is ahead of this one")
-	errNotRetained = errors.New("the other cluster lacks entries that are no longer retained")
-	errShape       = errors.New("shape conflict")
-	errNotGranted  = errors.New("the link was not granted the namespace")
-	errNotRouted   = errors.New("the namespace has no such route")
-	errProtocol    = errors.New("the other cluster broke the link protocol")
-	errMoved       = errors.New("another broker owns the topic")
+	errDiverged     = errors.New("the other cluster's copy has diverged")
+	errOriginNeeded = errors.New("the other cluster needs entries that this relay lacks, and cannot get them from their origin")
+	errPaused       = errors.New("the link is paused")
+	// errAgain ends a stream that should start anew at once.
+	errAgain      = errors.New("the stream starts again")
+	errShape      = errors.New("shape conflict")
+	errNotGranted = errors.New("the link was not granted the namespace")
+	errNotRouted  = errors.New("the namespace has no such route")
+	errProtocol   = errors.New("the other cluster broke the link protocol")
+	errMoved      = errors.New("the other cluster's topic is on another broker")
 )
 
 // reason is a named kind of stall.
@@ -32,12 +34,8 @@ type reason struct {
 	refused []error
 	// passing is set if it usually ends within moments, with nobody's help.
 	passing bool
-	// costly is set if a retry reads entries and is unlikely to help.
-	costly bool
-	advice string
+	advice  string
 }
-
-const recreateAdvice = " To copy new messages again, consume what the topic holds here, then delete it here and create it again."
 
 var (
 	notGranted = &reason{
@@ -57,15 +55,19 @@ var (
 		name: "local-error", passing: true,
 		advice: "Look at this cluster's other conditions and its log. The copy is retried by itself.",
 	}
-	reasons = []*reason{notGranted, notRouted, {
-		name: "diverged", code: transport.CodeService + 3, found: errDiverged, refused: []error{topic.ErrOriginDiverged}, costly: true,
-		advice: "This cluster was probably restored from an older copy. Both sides keep what they have." + recreateAdvice,
+	again   = &reason{name: "restarting", code: transport.CodeService + 8, found: errAgain, refused: []error{errAgain}, passing: true}
+	reasons = []*reason{notGranted, notRouted, again, {
+		name: "diverged", code: transport.CodeService + 3, found: errDiverged, refused: []error{topic.ErrOriginDiverged}, passing: true,
+		advice: "A cluster was restored from an older copy, and the two sides have yet to find where they part. That is retried by itself.",
 	}, {
-		name: "receiver-ahead", found: errAhead, costly: true,
-		advice: "This cluster was probably restored from an older copy; the other one still has the newer messages." + recreateAdvice,
+		name: "origin-unreachable", found: errOriginNeeded, passing: true,
+		advice: "Bring back the links to the cluster that published the entries, or take its route away. Other origins go on meanwhile.",
 	}, {
-		name: "not-retained", found: errNotRetained, costly: true,
-		advice: "The entries were freed while no route held them, or the other cluster lost its copy." + recreateAdvice,
+		name: "paused", code: transport.CodeService + 9, refused: []error{errPaused}, passing: true,
+		advice: "Run `longhaul link resume` on the other cluster.",
+	}, {
+		name: "terminated", code: transport.CodeService + 10, refused: []error{topic.ErrTerminated},
+		advice: "The topic is terminated on the other cluster. Delete it there, or take the route away.",
 	}, {
 		name: "shape-conflict", code: transport.CodeService + 4, refused: []error{errShape, catalog.ErrShape},
 		advice: "Consume what the topic holds on one of the clusters, then delete it there. The copy resumes by itself.",
@@ -73,8 +75,8 @@ var (
 		name: "remote-disk-full", code: transport.CodeService + 5, refused: []error{topic.ErrFull},
 		advice: "Free space on the other cluster, or raise its --max-disk. The copy resumes by itself.",
 	}, {
-		name: "topic-moved", code: transport.CodeService + 6, refused: []error{errMoved}, passing: true,
-		advice: "The link reaches a broker that does not own the topic. The copy is retried by itself.",
+		name: "topic-moved", found: errMoved, passing: true,
+		advice: "Check that every broker here can reach every broker of the other cluster, or be reached by it.",
 	}, {
 		name: "refused-by-policy", code: transport.CodeService + 7, refused: []error{catalog.ErrPolicy},
 		advice: "On the other cluster, allow the tenant every cluster that the routes name.",
@@ -83,9 +85,6 @@ var (
 
 // refusal is the receiver's error in the form that the sender is told.
 func refusal(cluster string, err error) *transport.Error {
-	if moved := (*topic.MovedError)(nil); errors.As(err, &moved) {
-		err = fmt.Errorf("%w: %s", errMoved, moved.To.Node)
-	}
 	told := &transport.Error{Text: fmt.Sprintf("in cluster %s: %v", cluster, err)}
 	for _, r := range reasons {
 		for _, cause := range r.refused {
@@ -132,9 +131,5 @@ func (s *stall) after(err error) *stall {
 
 // delay is how long to wait before the next try.
 func (s *stall) delay() time.Duration {
-	limit := 2 * time.Second
-	if s.reason.costly {
-		limit = 30 * time.Second
-	}
-	return min(25*time.Millisecond<<min(s.failures, 16), limit)
+	return min(25*time.Millisecond<<min(s.failures, 16), 2*time.Second)
 }

@@ -22,6 +22,8 @@ const (
 	StateCatchingUp = "catching-up"
 	// StateStalled is a connected link on which some topic makes no progress.
 	StateStalled = "stalled"
+	// StatePaused is a connected link that either cluster has paused.
+	StatePaused = "paused"
 	// StateDown is a link with no session.
 	StateDown = "down"
 )
@@ -112,12 +114,17 @@ func (m *Manager) Status() []Status {
 func (p *peer) state() (Status, []stalled, error) {
 	status := Status{
 		Cluster: p.cluster, State: StateUp, Namespaces: p.granted,
+		Paused: p.paused.Load(), Limit: p.limit.Load(), StoreWaitSeconds: time.Duration(p.storeWait.Load()).Seconds(),
 		SentEntries: p.sent.entries.Load(), SentBytes: p.sent.bytes.Load(),
 		ReceivedEntries: p.received.entries.Load(), ReceivedBytes: p.received.bytes.Load(),
 	}
 	p.mu.Lock()
-	session, failure, tried, stalls := p.session, p.failure, p.tried, p.stalls()
-	status.Since = p.since
+	failure, tried, stalls, pausedBy := p.failure, p.tried, p.stalls(), p.pausedBy
+	status.Since, status.WireBytes = p.since, p.wireBytes
+	var session *transport.Session
+	for session = range p.sessions {
+		status.WireBytes += session.Stats().SentBytes
+	}
 	p.mu.Unlock()
 
 	if session == nil {
@@ -131,6 +138,10 @@ func (p *peer) state() (Status, []stalled, error) {
 		return status, nil, failure
 	}
 	status.Connected, status.RoundTripMillis = true, session.RoundTrip().Seconds()*1000
+	if pausedBy != "" {
+		status.State, status.Reason = StatePaused, "paused by cluster "+pausedBy
+		return status, nil, nil
+	}
 	slices.SortFunc(stalls, func(a, b stalled) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.name, b.name)) })
 	if len(stalls) > 0 {
 		status.State, status.Reason = StateStalled, describe(stalls)
@@ -144,6 +155,10 @@ func (p *peer) stalls() []stalled {
 	for name, f := range p.flows {
 		if f.stall != nil {
 			stalls = append(stalls, stalled{string(name), f.stall})
+		} else if f.attempt != nil {
+			for _, parked := range f.attempt.parked {
+				stalls = append(stalls, stalled{string(name), parked})
+			}
 		}
 	}
 	for name, ns := range p.namespaces {
@@ -171,17 +186,15 @@ func describe(stalls []stalled) string {
 func (p *peer) measureLag(status *Status) (complete bool) {
 	complete = true
 	for name, ns := range p.namespaces {
-		routed := p.m.policies(name).Routed(p.m.cluster, p.cluster)
+		plan := newPlan(p.m.policies(name), p.m.cluster, p.cluster)
 		p.mu.Lock()
-		complete = complete && (!routed || ns.listed && ns.agreed)
+		complete = complete && (plan == nil || plan.equal(ns.plan) && ns.listed && ns.agreed)
 		p.mu.Unlock()
 	}
 	var sources []*source
 	p.mu.Lock()
 	for _, f := range p.flows {
-		if f.source == nil {
-			complete = false
-		} else {
+		if complete = complete && f.source != nil && !f.busy && f.queued == [priorities]bool{}; f.source != nil {
 			sources = append(sources, f.source)
 		}
 	}
@@ -190,12 +203,12 @@ func (p *peer) measureLag(status *Status) (complete bool) {
 	now := time.Now().UnixMilli()
 	oldest := now
 	for _, s := range sources {
-		published, _ := s.topic.Published()
+		counts, mean := s.topic.Counts(), s.topic.MeanEntryBytes()
 		p.mu.Lock()
 		c := &s.cursor
-		complete = complete && c.phase == sending
-		if published > c.confirmed && (c.phase != resting || c.found) {
-			status.LagEntries += published - c.confirmed
+		complete = complete && c.sending
+		if entries := c.lag(counts); entries > 0 {
+			status.LagEntries, status.LagBytes = status.LagEntries+entries, status.LagBytes+entries*mean
 			oldest = min(oldest, cmp.Or(c.oldest(), now))
 		}
 		p.mu.Unlock()
@@ -219,6 +232,13 @@ func (m *Manager) Conditions() []health.Condition {
 		}
 		if status.State == StateUp {
 			conditions = append(conditions, p.lagCondition()...)
+		}
+		if status.State == StatePaused {
+			conditions = append(conditions, health.Condition{
+				Code: "link-paused", Severity: health.Warning, Subject: "link " + p.cluster, Since: status.Since,
+				Problem: fmt.Sprintf("The link with cluster %s is %s. Entries are kept until it resumes.", p.cluster, status.Reason),
+				Advice:  "Run `longhaul link resume` on that cluster.",
+			})
 		}
 		byReason := map[*reason][]stalled{}
 		for _, s := range stalls {

@@ -24,20 +24,20 @@ type TopicStatus struct {
 // TopicStatus reports on the links that carry one of this broker's topics, by cluster.
 func (m *Manager) TopicStatus(t *topic.Topic) map[string]TopicStatus {
 	all := map[string]TopicStatus{}
-	policies := m.policies(t.Name().Namespace())
-	published, _ := t.Published()
+	policies := m.routes(OfTopic(t.Name()))
+	counts := t.Counts()
 	for cluster, p := range *m.peers.Load() {
-		s := TopicStatus{Sends: policies.Routed(m.cluster, cluster), Receives: policies.Routed(cluster, m.cluster)}
+		s := TopicStatus{Sends: policies.Sends(m.cluster, cluster), Receives: policies.Sends(cluster, m.cluster)}
 		if !s.Sends && !s.Receives {
 			continue
 		}
 		p.mu.Lock()
 		f := p.flows[t.Name()]
-		s.Connected, s.Since = p.session != nil && (f == nil || f.stall == nil), p.since
+		s.Connected, s.Since = len(p.live) > 0 && p.pausedBy == "" && (f == nil || f.stall == nil), p.since
 		if f != nil && f.source != nil && f.source.topic == t {
-			if c := &f.source.cursor; published > c.confirmed && (c.phase != resting || c.found) {
+			if c := &f.source.cursor; c.lag(counts) > 0 {
 				now := time.Now().UnixMilli()
-				s.LagEntries, s.Lag = published-c.confirmed, time.Duration(now-cmp.Or(c.oldest(), now))*time.Millisecond
+				s.LagEntries, s.Lag = c.lag(counts), time.Duration(now-cmp.Or(c.oldest(), now))*time.Millisecond
 			}
 		}
 		p.mu.Unlock()

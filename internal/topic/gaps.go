@@ -86,11 +86,13 @@ func (s *state) skip(origin Origin, end Mark, reason GapReason) {
 	}
 }
 
-// fork says that in the records below a position, the entries of parent from
-// sequence number at on are those of branch, counted from 0.
-type fork struct {
-	parent, branch Origin
-	at, below      uint64
+// Fork says that the entries of Parent that a topic had after the mark At are those of
+// Branch, counted from 0.
+type Fork struct {
+	Parent, Branch Origin
+	At             Mark
+	// below is the position before which the records have the old name.
+	below uint64
 }
 
 // Fork is for an origin that was restored from an older copy, and has given out
@@ -98,6 +100,7 @@ type fork struct {
 // at becomes a new origin of the same cluster, a branch, and the origin's mark goes
 // back to at. No entry moves. Fork does nothing unless the mark is still held.
 func (t *Topic) Fork(ctx context.Context, origin Origin, at, held Mark) error {
+	defer t.broker.grew(t)
 	return t.change(ctx, func() error {
 		if t.state.copied[origin] == held && at.Next < held.Next {
 			position := t.next.Position
@@ -119,7 +122,7 @@ func (s *state) fork(origin Origin, at Mark, position uint64) {
 	s.setMark(origin, at)
 	s.forkSubscriptions(origin, branch, at.Next)
 	// Readers keep the old slice without the lock.
-	s.forks = append(slices.Clip(s.forks), fork{parent: origin, branch: branch, at: at.Next, below: position})
+	s.forks = append(slices.Clip(s.forks), Fork{Parent: origin, Branch: branch, At: at, below: position})
 	var gaps []Gap
 	for _, g := range s.gaps {
 		if g.Origin != origin || g.End <= at.Next {
@@ -136,17 +139,17 @@ func (s *state) fork(origin Origin, at Mark, position uint64) {
 
 // rename gives visit the parts of a run that was stored at a position, each under
 // the origin that it has now.
-func rename(forks []fork, position uint64, run Run, visit func(Run)) {
+func rename(forks []Fork, position uint64, run Run, visit func(Run)) {
 	for i, f := range forks {
-		if position >= f.below || run.Origin != f.parent || run.Next() <= f.at {
+		if position >= f.below || run.Origin != f.Parent || run.Next() <= f.At.Next {
 			continue
 		}
-		if run.From.Next < f.at {
+		if run.From.Next < f.At.Next {
 			var head Run
-			head, run = run.Cut(int(f.at - run.From.Next))
+			head, run = run.Cut(int(f.At.Next - run.From.Next))
 			rename(forks[i+1:], position, head, visit)
 		}
-		run.Origin, run.From.Next = f.branch, run.From.Next-f.at
+		run.Origin, run.From.Next = f.Branch, run.From.Next-f.At.Next
 	}
 	visit(run)
 }
@@ -158,7 +161,7 @@ func (s *state) appendHistory(b []byte) []byte {
 	}
 	b = binary.AppendUvarint(b, uint64(len(s.forks)))
 	for _, f := range s.forks {
-		b = varint.Append(appendOrigin(appendOrigin(b, f.parent), f.branch), f.at, f.below)
+		b = varint.Append(appendOriginMark(appendOrigin(b, f.Branch), f.Parent, f.At), f.below)
 	}
 	return b
 }
@@ -169,6 +172,9 @@ func (s *state) readHistory(d *varint.Decoder) {
 		s.gaps = append(s.gaps, Gap{readOrigin(d), d.Number(), d.Number(), GapReason(d.Blob())})
 	}
 	for range d.Count() {
-		s.forks = append(s.forks, fork{readOrigin(d), readOrigin(d), d.Number(), d.Number()})
+		f := Fork{Branch: readOrigin(d)}
+		f.Parent, f.At = readOriginMark(d)
+		f.below = d.Number()
+		s.forks = append(s.forks, f)
 	}
 }

@@ -127,6 +127,13 @@ func (t *Topic) Published() (count, end uint64) {
 	return t.horizon.published, t.horizon.end
 }
 
+// Appended counts all that the topic has ever taken.
+func (t *Topic) Appended() (messages, bytes uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state.messages, t.state.bytes
+}
+
 // Counts returns how many entries the topic has of each origin, without waiting.
 // Those of other origins may not be confirmed yet.
 func (t *Topic) Counts() map[Origin]uint64 {

@@ -50,6 +50,8 @@ type Scanned struct {
 	More bool
 	// Time is when the last record that was read was appended.
 	Time int64
+	// Forks counts the forks under which the runs are named.
+	Forks int
 }
 
 // Scan reads about maxBytes of records from a position on, or from the log's start
@@ -59,7 +61,7 @@ func (t *Topic) Scan(ctx context.Context, from uint64, maxBytes int, wanted func
 	t.mu.Lock()
 	end, decided, forks := min(t.state.dataEnd, t.confirmed), t.horizon.end, t.state.forks
 	t.mu.Unlock()
-	s, own := Scanned{Next: from}, []byte(t.origin.Cluster)
+	s, own := Scanned{Next: from, Forks: len(forks)}, []byte(t.origin.Cluster)
 	if from >= end {
 		return s, nil
 	}
@@ -80,7 +82,7 @@ func (t *Topic) Scan(ctx context.Context, from uint64, maxBytes int, wanted func
 		return reader.Err
 	})
 	if errors.Is(err, errPastEnd) {
-		return Scanned{Next: end}, nil
+		return Scanned{Next: end, Forks: len(forks)}, nil
 	}
 	s.Runs, s.More = builder.runs, !stopped && s.Next < end
 	return s, err
@@ -137,7 +139,7 @@ func (t *Topic) readData(r *segment.Record) (reader runReader, ok bool) {
 type runBuilder struct{ runs []Run }
 
 // add takes a record's entries from an offset on.
-func (b *runBuilder) add(r *runReader, own Origin, forks []fork, from uint64) {
+func (b *runBuilder) add(r *runReader, own Origin, forks []Fork, from uint64) {
 	origin := r.origin(own)
 	if last := len(b.runs) - 1; last >= 0 && len(forks) == 0 && r.skipped == "" {
 		if run := &b.runs[last]; run.Origin == origin && run.Next() == r.mark.Next && run.Skipped == "" {
@@ -167,13 +169,11 @@ func (r *runReader) appendTo(run *Run) {
 type Holdings struct {
 	// Marks are as in Topic.Marks.
 	Marks map[Origin]Mark
-	// Parents has the origin that each branch has left: see Fork.
-	Parents map[Origin]Origin
+	// Forks are in the order in which they were made, and must not be changed.
+	Forks []Fork
 	// End is the position below which lies all that Marks count. Open is that of the
 	// first entry that an open transaction holds back, or else End.
 	End, Open uint64
-
-	forks []fork
 }
 
 // Holdings returns what the topic holds, once that is confirmed.
@@ -181,14 +181,11 @@ func (t *Topic) Holdings(ctx context.Context) (Holdings, error) {
 	var h Holdings
 	var decided, written uint64
 	if err := t.await(ctx, func() {
-		h = Holdings{Marks: t.marks(), End: t.state.dataEnd, Open: t.state.dataEnd, forks: t.state.forks}
+		h = Holdings{Marks: t.marks(), End: t.state.dataEnd, Open: t.state.dataEnd, Forks: t.state.forks}
 		decided, _ = t.stable()
 		written = t.next.Offset
 	}); err != nil {
 		return Holdings{}, err
-	}
-	for _, f := range h.forks {
-		put(&h.Parents, f.branch, f.parent)
 	}
 	if decided < written {
 		return h, t.readRuns(ctx, decided, written, 1, func(run *runReader, _ uint64, _ bool) { h.Open = min(h.Open, run.position) })
@@ -222,7 +219,7 @@ func (t *Topic) Find(ctx context.Context, h Holdings, origin Origin, sequence, h
 	for want, low := sequence, uint64(0); want < last.Next; {
 		var first Run
 		position, err := t.bisect(ctx, low, h.End, hint, func(r *segment.Record) (past, telling bool) {
-			t.tell(r, origin, h.forks, func(run Run) {
+			t.tell(r, origin, h.Forks, func(run Run) {
 				if telling = true; run.From.Next <= sequence && sequence <= run.Next() && !f.Known {
 					f.Mark, f.Known = run.Since(sequence).From, true
 				}
@@ -250,9 +247,9 @@ func (t *Topic) Find(ctx context.Context, h Holdings, origin Origin, sequence, h
 }
 
 // tell gives visit what a record says of an origin: entries, or only a mark.
-func (t *Topic) tell(r *segment.Record, origin Origin, forks []fork, visit func(Run)) {
+func (t *Topic) tell(r *segment.Record, origin Origin, forks []Fork, visit func(Run)) {
 	if k, d := openBody(r.Body); k == kindCheckpoint {
-		if !slices.ContainsFunc(forks, func(f fork) bool { return r.Position < f.below && f.parent.Cluster == origin.Cluster }) {
+		if !slices.ContainsFunc(forks, func(f Fork) bool { return r.Position < f.below && f.Parent.Cluster == origin.Cluster }) {
 			visit(Run{Origin: origin, From: checkpointMark(&d, origin)})
 		}
 	} else if reader, ok := t.readData(r); ok && reader.origin(t.origin).Cluster == origin.Cluster {
@@ -300,6 +297,21 @@ func (t *Topic) bisect(ctx context.Context, low, end, hint uint64, judge func(*s
 		}
 	}
 	return best, nil
+}
+
+// MarkFrom returns an origin's mark before its first retained entry, among h, at or
+// after a position.
+func (t *Topic) MarkFrom(ctx context.Context, h Holdings, origin Origin, position uint64) (Mark, error) {
+	mark := h.Marks[origin]
+	_, err := t.bisect(ctx, position, h.End, position, func(r *segment.Record) (past, telling bool) {
+		t.tell(r, origin, h.Forks, func(run Run) {
+			if past = true; run.From.Next < mark.Next {
+				mark = run.From
+			}
+		})
+		return past, past
+	})
+	return mark, err
 }
 
 // FindTime returns the position of the first retained record, among h, that was

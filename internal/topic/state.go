@@ -19,7 +19,7 @@ import (
 //	messages, bytes
 //	count, then each: origin, mark
 //	data end; count, then each gap: origin, from, end, reason
-//	count, then each fork: parent, branch, at, below
+//	count, then each fork: branch, parent, mark, below
 //	holds
 //	view, as in compacted.go
 //	terminated, tenure
@@ -35,7 +35,7 @@ type state struct {
 	// regained says that some of those are of this cluster: branches that came back.
 	regained bool
 	gaps     []Gap
-	forks    []fork
+	forks    []Fork
 	// dataEnd is the position after the last record that Scan returns anything of.
 	dataEnd uint64
 	trails  map[string]*trail
