@@ -71,8 +71,11 @@ func (p *peer) open(f *flow, s *source) error {
 	a := &attempt{peer: p, flow: f, source: s, answered: sync.OnceFunc(func() { <-p.opening })}
 	p.mu.Lock()
 	if wanted() {
-		if a.stream, err = p.sessionFor(f).Open(topicService, feed.Options(header)); err == nil {
+		session := p.sessionFor(f)
+		if a.stream, err = session.Open(topicService, feed.Options(header)); err == nil {
 			f.attempt = a
+		} else if session.Err() != nil {
+			err = nil // The flow is advanced again when the session is forgotten.
 		}
 	}
 	p.mu.Unlock()

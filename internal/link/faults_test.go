@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
@@ -157,6 +158,7 @@ func TestClusterTakenOffTheRoutesAndPutBack(t *testing.T) {
 	require.Len(t, b.read("kept"), 5)
 
 	a.route(ns, aToB)
+	a.eventually(func(t *assert.CollectT) { require.False(t, a.reports(a.t.Context(), "disk-full")) })
 	a.publish("freed", "after the gap")
 	a.awaitCopied("b")
 	require.Equal(t, numbered("m", 0, 10), b.read("kept"))

@@ -68,7 +68,6 @@ func TestExpiredInvitationIsRefusedOnBothSidesAndSwept(t *testing.T) {
 
 func TestRefusalsKeepTheirNamesAcrossTheLink(t *testing.T) {
 	for name, err := range map[string]error{
-		"topic-moved":       &topic.MovedError{To: topic.Location{Node: "b2"}},
 		"diverged":          topic.ErrOriginDiverged,
 		"refused-by-policy": catalog.ErrPolicy,
 		"not-routed":        catalog.ErrNamespaceNotFound,

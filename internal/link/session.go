@@ -338,8 +338,8 @@ func (p *peer) followSessions(failure error) {
 			f.stopTimer()
 		}
 		p.arrived.raise()
-		p.untold.raise()
 	}
+	p.untold.raise() // That also opens the flows that have no stream.
 }
 
 // noteAddresses records where the other cluster now listens. If that fails, the

@@ -91,7 +91,7 @@ func (m *Manager) stateOf(to string, name names.Topic) (s topicState, matters bo
 
 // checkAsked lets only a neighbour speak of topics, and only inside its grant.
 func (m *Manager) checkAsked(ctx context.Context, from string, subject Subject, topics ...names.Topic) error {
-	if !slices.Contains(m.Granted(subject.Namespace), from) {
+	if !slices.Contains(m.Granted(subject.Namespace), from) && !m.policies(subject.Namespace).Routed(m.cluster, from) {
 		return fmt.Errorf("%w %.600q", errNotGranted, subject.Namespace)
 	}
 	for _, name := range topics {
