@@ -17,6 +17,8 @@ const (
 	// scanTopics bounds the topics in one question, and maxDamage the ranges of each.
 	scanTopics = 1024
 	maxDamage  = 16
+
+	notStored = "they are counted, but not stored"
 )
 
 // scan is how far one topic has been read again. The asker carries it from one
@@ -24,76 +26,104 @@ const (
 type scan struct {
 	// Origin is the topic's own. It is zero until the scan has begun.
 	Origin topic.Origin `json:"origin,omitzero"`
-	// Next and End are offsets. Claimed has the topic's marks from when it ended at End.
+	// Next and End are positions. Claimed has the topic's marks from when it ended at End.
 	Next    uint64 `json:"next,omitempty"`
 	End     uint64 `json:"end,omitempty"`
 	Claimed []held `json:"claimed,omitempty"`
-	// Found has the marks that the entries so far give.
-	Found   []held  `json:"found,omitempty"`
+	// Chains follow the origins that have been met since anything was freed.
+	Chains []chain `json:"chains,omitempty"`
+	// Freed says that the scan has missed records, so an origin may begin anywhere.
+	Freed   bool    `json:"freed,omitempty"`
 	Entries uint64  `json:"entries,omitempty"`
 	Bytes   uint64  `json:"bytes,omitempty"`
 	Damage  []Range `json:"damage,omitempty"`
 	Done    bool    `json:"done,omitempty"`
 }
 
+// chain is the mark that an origin's entries give, from the last stated one on,
+// which had the count Stated.
+type chain struct {
+	held
+	Stated uint64
+}
+
 // advance reads on until a time.
-func (s *Service) advance(ctx context.Context, t *topic.Topic, from *scan, r *row, until time.Time) (*scan, error) {
-	sc := *from
-	sc.Found, sc.Damage = slices.Clone(sc.Found), slices.Clone(sc.Damage)
-	if sc.Origin != r.Origin {
-		sc = scan{Origin: r.Origin, End: r.Readable, Claimed: append(slices.Clone(r.Copied), held{r.Origin, r.Decided})}
+func (s *Service) advance(ctx context.Context, t *topic.Topic, sc scan, until time.Time) (*scan, error) {
+	sc.Chains, sc.Damage = slices.Clone(sc.Chains), slices.Clone(sc.Damage)
+	if sc.Origin != t.Origin() {
+		holdings, err := t.Holdings(ctx)
+		if err != nil {
+			return nil, err
+		}
+		sc = scan{Origin: t.Origin(), End: holdings.End}
+		for origin, mark := range holdings.Marks {
+			sc.Claimed = append(sc.Claimed, held{origin, mark})
+		}
 	}
 	if err := s.scans.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer s.scans.Release(1)
-	for sc.Next < sc.End && time.Now().Before(until) {
-		runs, err := t.ReadRuns(ctx, sc.Next, scanBytes)
+	for !sc.Done && time.Now().Before(until) {
+		read, err := t.Scan(ctx, sc.Next, scanBytes, func([]byte) bool { return true })
 		if err != nil {
-			return nil, fmt.Errorf("cannot read offset %d: %w", sc.Next, err)
+			return nil, fmt.Errorf("cannot read position %d: %w", sc.Next, err)
 		}
-		start, _ := t.Bounds()
-		sc.take(runs, start)
+		if t.FirstPosition() > sc.Next {
+			sc.Chains, sc.Freed = nil, true
+		}
+		for _, run := range read.Runs {
+			sc.take(run)
+		}
+		// An open transaction ends it early.
+		if sc.Next, sc.Done = read.Next, read.Next >= sc.End || !read.More; sc.Next >= sc.End {
+			sc.finish()
+		}
 	}
-	sc.Done = sc.Next >= sc.End
 	return &sc, nil
 }
 
-// take checks what was read at Next from a topic that now starts at an offset.
-// Each record states its origin's mark, and the topic the last ones: each must
-// be what the entries before it give. Counts may jump, over entries that were
-// withheld or freed.
-func (sc *scan) take(runs []topic.Run, start uint64) {
-	if len(runs) == 0 {
-		if sc.Next = max(sc.Next, start); sc.Next < sc.End {
-			sc.damaged(topic.Origin{}, 0, 0, fmt.Sprintf("offsets %d to %d are not stored", sc.Next, sc.End-1))
-		}
-		sc.Next = max(sc.Next, sc.End)
+// take checks a run. Each states its origin's mark, and the topic the last ones:
+// every one must be what the entries before it give, except after a gap.
+func (sc *scan) take(run topic.Run) {
+	i := slices.IndexFunc(sc.Chains, func(c chain) bool { return c.Origin == run.Origin })
+	first := i < 0
+	if first {
+		i, sc.Chains = len(sc.Chains), append(sc.Chains, chain{held: held{Origin: run.Origin}})
 	}
-	for _, run := range runs {
-		i := slices.IndexFunc(sc.Found, func(h held) bool { return h.Origin == run.Origin })
-		if i < 0 {
-			i, sc.Found = len(sc.Found), append(sc.Found, held{Origin: run.Origin})
+	c, claimed := &sc.Chains[i], markOf(sc.Claimed, run.Origin)
+	switch {
+	case run.Skipped != "", first && sc.Freed, run.From.Matches(c.Mark):
+	case run.From.Next > c.Next:
+		sc.damaged(run.Origin, c.Next, run.From.Next, notStored)
+	default:
+		sc.damaged(run.Origin, c.Stated, c.Next, "they do not give the hash that the next record states")
+	}
+	for c.Stated = run.From.Next; len(run.Entries) > 0; {
+		e, sequence := &run.Entries[0], run.From.Next
+		if e.Messages > 0 && !entry.Intact(e.Data) {
+			sc.damaged(run.Origin, sequence, sequence+1, "it does not match its checksum")
 		}
-		if found := sc.Found[i].Mark; run.From.Next <= found.Next && !run.From.Matches(found) {
-			sc.damaged(run.Origin, max(run.From.Next, 1)-1, max(found.Next, 1), "the entries up to here do not give the hash that the next record states")
+		if _, run = run.Cut(1); run.From.Next == claimed.Next && run.From != claimed {
+			sc.damaged(run.Origin, c.Stated, claimed.Next, "they do not give the topic's hash")
 		}
-		claimed := markOf(sc.Claimed, run.Origin)
-		for len(run.Entries) > 0 {
-			e, mark := &run.Entries[0], run.From
-			if e.Offset > max(sc.Next, start) {
-				sc.damaged(run.Origin, mark.Next, mark.Next+1, fmt.Sprintf("offsets %d to %d, before it, are not stored", max(sc.Next, start), e.Offset-1))
-			}
-			if !entry.Intact(e.Data) {
-				sc.damaged(run.Origin, mark.Next, mark.Next+1, fmt.Sprintf("the entry at offset %d does not match its checksum", e.Offset))
-			}
-			_, run = run.Cut(1)
-			if mark = run.From; mark.Next == claimed.Next && mark != claimed || mark.Next > claimed.Next && e.Offset < sc.End {
-				sc.damaged(run.Origin, mark.Next-1, mark.Next, "the entries up to here do not give the topic's mark")
-			}
-			sc.Next, sc.Entries, sc.Bytes = e.Offset+1, sc.Entries+1, sc.Bytes+uint64(len(e.Data))
+		sc.Entries, sc.Bytes = sc.Entries+1, sc.Bytes+uint64(len(e.Data))
+	}
+	c.Mark = run.From
+}
+
+// finish checks that no origin ends too soon.
+func (sc *scan) finish() {
+	for _, claimed := range sc.Claimed {
+		found := uint64(0)
+		if i := slices.IndexFunc(sc.Chains, func(c chain) bool { return c.Origin == claimed.Origin }); i >= 0 {
+			found = sc.Chains[i].Next
+		} else if sc.Freed {
+			continue
 		}
-		sc.Found[i].Mark = run.From
+		if found < claimed.Next {
+			sc.damaged(claimed.Origin, found, claimed.Next, notStored)
+		}
 	}
 }
 
@@ -111,7 +141,7 @@ func (v *verification) scanCluster(ctx context.Context, cluster string) (ScanRep
 	// The first survey may lack topics that arrived during the wait.
 	listing, err := v.insist(ctx, cluster, query{All: true, OwnOnly: true})
 	for _, r := range listing.Rows {
-		if r.Written > 0 || r.Error != "" {
+		if r.Log != 0 || r.Error != "" {
 			left = append(left, probe{Topic: r.Topic, Scan: &scan{}})
 		}
 	}

@@ -276,7 +276,7 @@ func (s *Service) readTopic(ctx context.Context, p probe, ownOnly bool, scanUnti
 		}
 	}
 	if p.Scan != nil {
-		r.Scan, err = s.advance(ctx, t, p.Scan, &r, scanUntil)
+		r.Scan, err = s.advance(ctx, t, *p.Scan, scanUntil)
 	}
 	return r, err
 }

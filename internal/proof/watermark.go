@@ -21,7 +21,7 @@ const (
 	roundSpacing = 20 * time.Millisecond
 	// hurriedPause is the shortest pause while somebody waits.
 	hurriedPause = 100 * time.Millisecond
-	// freshWait is how long a question with no time to wait for waits for a round.
+	// freshWait is how long a question waits for a round that began after it.
 	freshWait = 2 * time.Second
 )
 
@@ -286,16 +286,15 @@ func (s *Service) look(a *keptAccount) (Watermark, time.Time, <-chan struct{}) {
 	return w, a.begun, a.ended
 }
 
-// awaitWatermarks answers watermarkService.
+// awaitWatermarks answers watermarkService. It first gives each account a moment
+// for a new round, which may find that the origin has routed more.
 func (s *Service) awaitWatermarks(ctx context.Context, q WatermarkQuery) (Watermarks, error) {
 	arrived := time.Now()
-	done := func(w Watermark, _ time.Time) bool { return w.Time != nil && !w.Time.Before(q.Wait) }
-	if q.Wait.IsZero() {
-		q.Timeout, done = freshWait, func(_ Watermark, begun time.Time) bool { return begun.After(arrived) }
-	}
 	waiting, cancel := context.WithTimeout(ctx, q.Timeout)
 	defer cancel()
-	_ = s.o.Meta.Sync(waiting) // Without etcd, nothing is deleted either.
+	refreshing, cancel := context.WithTimeout(ctx, freshWait)
+	defer cancel()
+	_ = s.o.Meta.Sync(refreshing) // Without etcd, nothing is deleted either.
 	for {
 		// The routes may change meanwhile.
 		origins, err := s.originsFor(q)
@@ -303,31 +302,42 @@ func (s *Service) awaitWatermarks(ctx context.Context, q WatermarkQuery) (Waterm
 			return Watermarks{}, err
 		}
 		var all []Watermark
-		var next <-chan struct{}
+		var next, limit <-chan struct{}
 		for _, origin := range origins {
 			a := s.account(q.Namespace, origin)
 			w, begun, ended := s.look(a)
-			if all = append(all, w); done(w, begun) {
-				continue
-			}
-			if next = ended; time.Until(q.Wait) < cutEvery {
-				select {
-				case a.hurry <- struct{}{}:
-				default:
+			switch all = append(all, w); {
+			case !begun.After(arrived) && refreshing.Err() == nil:
+				next, limit = ended, refreshing.Done()
+				a.hasten()
+			case !q.Wait.IsZero() && !reached(w.Time, q.Wait) && waiting.Err() == nil:
+				if next, limit = ended, waiting.Done(); time.Until(q.Wait) < cutEvery {
+					a.hasten()
 				}
 			}
 		}
-		if next == nil || waiting.Err() != nil {
+		if next == nil {
 			result := s.summarise(q.Namespace, all)
 			if !q.Wait.IsZero() {
-				result.Reached = new(next == nil)
+				result.Reached = new(reached(result.Time, q.Wait))
 			}
 			return result, nil
 		}
 		select {
 		case <-next:
-		case <-waiting.Done():
+		case <-limit:
 		}
+	}
+}
+
+func reached(watermark *time.Time, wanted time.Time) bool {
+	return watermark != nil && !watermark.Before(wanted)
+}
+
+func (a *keptAccount) hasten() {
+	select {
+	case a.hurry <- struct{}{}:
+	default:
 	}
 }
 

@@ -26,3 +26,6 @@ func (t *Topic) Tally(ctx context.Context) (Tally, error) {
 	})
 	return tally, err
 }
+
+// FirstPosition is where Scan starts: all before it has been freed.
+func (t *Topic) FirstPosition() uint64 { return t.log.Extent().First }
