@@ -160,16 +160,16 @@ func (t *Topic) ReadSpans(ctx context.Context, from uint64) (spans []Span, err e
 }
 
 // appendRenamed is rename for a span.
-func appendRenamed(spans []Span, forks []fork, position uint64, s Span) []Span {
+func appendRenamed(spans []Span, forks []Fork, position uint64, s Span) []Span {
 	for i, f := range forks {
-		if position >= f.below || s.Origin != f.parent || s.Sequence+s.Count <= f.at {
+		if position >= f.below || s.Origin != f.Parent || s.Sequence+s.Count <= f.At.Next {
 			continue
 		}
-		kept := f.at - min(f.at, s.Sequence)
+		kept := f.At.Next - min(f.At.Next, s.Sequence)
 		if kept > 0 {
 			spans = appendRenamed(spans, forks[i+1:], position, Span{s.Origin, s.Sequence, s.Offset, kept})
 		}
-		s = Span{f.branch, s.Sequence + kept - f.at, s.Offset + kept, s.Count - kept}
+		s = Span{f.Branch, s.Sequence + kept - f.At.Next, s.Offset + kept, s.Count - kept}
 	}
 	return append(spans, s)
 }
