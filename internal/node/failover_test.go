@@ -38,7 +38,7 @@ func TestFailover(t *testing.T) {
 	t.Parallel()
 	tests := map[string]func(standbys){
 		"holes": standbys.testHoles, "batches": standbys.testBatches, "delays": standbys.testDelays, "origins": standbys.testOrigins,
-		"seek": standbys.testSeek, "expiry": standbys.testExpiry, "ending": standbys.testEnding,
+		"relay": standbys.testRelay, "seek": standbys.testSeek, "expiry": standbys.testExpiry, "ending": standbys.testEnding,
 		"apart": standbys.testCreatedApart, "homes": standbys.testHomes, "ids": standbys.testIDs, "planned": standbys.testPlanned,
 		"refusals": standbys.testRefusals,
 	}
