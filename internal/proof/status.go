@@ -150,7 +150,7 @@ func (s *Service) pressure(ctx context.Context, from string, _ link.Subject, _ s
 
 // badness ranks the states of a link.
 func badness(state string) int {
-	return slices.Index([]string{link.StateUp, link.StateCatchingUp, link.StateConnecting, SlowPaused, link.StateStalled, link.StateDown}, state)
+	return slices.Index([]string{link.StateUp, link.StateCatchingUp, link.StateConnecting, link.StateStalled, link.StatePaused, link.StateDown}, state)
 }
 
 // merge adds up the brokers' parts of a link. The worst of them gives its state.
@@ -219,9 +219,9 @@ func (l *LinkStatus) whySlow() string {
 		return slices.ContainsFunc(l.Stalled, func(s link.Stall) bool { return slices.Contains(codes, s.Code) })
 	}
 	switch {
-	case l.State == link.StateDown:
+	case l.State == link.StateDown, stalledBy("origin-unreachable"):
 		return SlowUnreachable
-	case l.Paused || l.State == SlowPaused:
+	case l.Paused || l.State == link.StatePaused:
 		return SlowPaused
 	case stalledBy("remote-disk-full"):
 		return SlowRemoteDisk
