@@ -29,6 +29,9 @@ type ConsumeOptions struct {
 	// Shared subscribes as Shared and acks every entry. Otherwise the
 	// subscription is Exclusive and acks are cumulative.
 	Shared bool
+	// Check, if set, sees the payload of each entry once. An error ends the run.
+	// With several connections it is called from as many goroutines.
+	Check func(payload []byte) error
 }
 
 // Consume receives, checks and acks messages. The rate is timed from the first
@@ -177,6 +180,11 @@ func (u *subscriber) receive(c *conn, frame *wire.Frame, now time.Duration) erro
 	if !fresh {
 		u.total.Repeated += messages
 		return nil
+	}
+	if check := u.options.Check; check != nil {
+		if err := check(entry.Payload); err != nil {
+			return fmt.Errorf("%s: message %d:%d: %w", s.topic, id.ledger, id.entry, err)
+		}
 	}
 	latency := time.Duration(u.run.epoch.UnixNano()-sentAt(entry.Metadata, summary.PublishTime)) + now
 	u.count(s, now, messages, int64(len(entry.Payload)), latency, now-cmp.Or(state.lastDelivery, now))

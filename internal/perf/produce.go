@@ -36,6 +36,9 @@ type ProduceOptions struct {
 	// allows. At a fixed rate latency counts from when an entry was due, however
 	// late it went out.
 	Rate float64
+	// Payload, if set, gives the nth message in place of random bytes, and Size is
+	// their mean. Such messages go unbatched, and carry no stamp of their sending.
+	Payload func(n int64) []byte
 }
 
 // Produce publishes to the topics in turn, and waits for every ack. With an
@@ -49,6 +52,8 @@ func Produce(ctx context.Context, options ProduceOptions) (Result, error) {
 	switch {
 	case batch < 1 || batch > wire.MaxBatch:
 		return Result{}, invalid("a batch must have 1 to %d messages", wire.MaxBatch)
+	case batch > 1 && options.Payload != nil:
+		return Result{}, invalid("given payloads cannot be batched")
 	case size < 0 || size > maxEntry/batch:
 		return Result{}, invalid("size times batch must be from 0 to %d bytes", maxEntry)
 	case options.Rate != 0 && !(options.Rate >= minRate):
@@ -63,7 +68,7 @@ func Produce(ctx context.Context, options ProduceOptions) (Result, error) {
 	payloads, name := NewPayloads(size, batch), "perf-"+rand.Text()[:8]
 	err = r.execute(ctx, func(l *lane, _ int) (role, error) {
 		return &publisher{
-			lane: l, payloads: payloads, size: size, batch: batch, rate: options.Rate,
+			lane: l, payloads: payloads, given: options.Payload, size: size, batch: batch, rate: options.Rate,
 			name: fmt.Sprint(name, "-", l.index), producers: make([]producer, len(l.seats)),
 			window: window / r.Connections, next: int64(l.index),
 		}, nil
@@ -76,6 +81,7 @@ func Produce(ctx context.Context, options ProduceOptions) (Result, error) {
 type publisher struct {
 	*lane
 	payloads    *Payloads
+	given       func(n int64) []byte
 	size, batch int
 	rate        float64
 	name        string
@@ -216,7 +222,13 @@ func (p *publisher) encode(s *seat) int {
 		send.HighestSequence, batchSize = f.sequence+uint64(f.messages)-1, int(f.messages)
 	}
 	payload := p.payloads.At(f.number, int(f.messages))
+	if p.given != nil {
+		payload = p.given(f.number)
+	}
 	p.metadata = appendMetadata(p.metadata[:0], p.name, f.sequence, p.run.epoch.UnixNano()+int64(f.at), len(payload), batchSize)
+	if p.given != nil {
+		p.metadata = p.metadata[:len(p.metadata)-len(stampHead)-stampDigits]
+	}
 	size, out := wire.EntrySize(p.metadata, payload), p.output(s.conn)
 	*out = wire.AppendEntry(send.Append(*out, size), p.metadata, payload)
 	return size
