@@ -133,7 +133,7 @@ func (s *settings) complete() (err error) {
 			return errors.New("--outage needs a rate of at least 17mbit, as in 60ms/500mbit")
 		}
 	}
-	if s.logPath != "" {
+	if s.logPath != "" && len(s.logConditions) > 0 {
 		s.logs, err = logWorkload(s.logPath)
 	}
 	return err

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -104,21 +105,27 @@ func pulsarWith(settings ...string) func(*rig) (driver, error) {
 }
 
 func put(ctx context.Context, at *site, path, body string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, at.adminURL()+"/admin/v2/"+path, strings.NewReader(body))
+	_, err := ask(ctx, at, http.MethodPut, path, body)
+	return err
+}
+
+// ask makes a request of the admin API.
+func ask(ctx context.Context, at *site, method, path, body string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, at.adminURL()+"/admin/v2/"+path, strings.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("PUT %s: %s: %s", request.URL, response.Status, answer)
+		return nil, fmt.Errorf("%s %s: %s: %s", method, request.URL, response.Status, answer)
 	}
-	return err
+	return answer, err
 }
 
 // pulsarDriver works Longhaul and Pulsar, with the code of longhaul perf.
@@ -141,12 +148,8 @@ func (d *pulsarDriver) awaitStart(r *rig) error {
 	})
 }
 
-func (d *pulsarDriver) fullName(topic string) names.Topic {
-	return names.Topic("persistent://" + d.namespace + "/" + topic)
-}
-
 func (d *pulsarDriver) options(at *site, topic string) perf.Options {
-	return perf.Options{ServiceURL: at.serviceURL(), Topic: string(d.fullName(topic)), Silence: patience, Timeout: patience}
+	return perf.Options{ServiceURL: at.serviceURL(), Topic: d.namespace + "/" + topic, Silence: patience, Timeout: patience}
 }
 
 // subscribe makes the west keep what arrives.
@@ -168,8 +171,13 @@ func (d *pulsarDriver) publish(ctx context.Context, w *workload, first, end int6
 }
 
 func (d *pulsarDriver) arrived(ctx context.Context, topic string) (int64, error) {
-	stats, err := d.admin.InternalStats(ctx, d.fullName(topic))
-	return int64(stats.Entries), err
+	answer, err := ask(ctx, d.west, http.MethodGet, "persistent/"+d.namespace+"/"+topic+"/internalStats", "")
+	if err != nil {
+		return 0, err
+	}
+	var stats struct{ NumberOfEntries int64 }
+	err = json.Unmarshal(answer, &stats)
+	return stats.NumberOfEntries, err
 }
 
 func (d *pulsarDriver) read(ctx context.Context, topic string, count int64, check func([]byte) error) error {

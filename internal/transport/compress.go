@@ -2,29 +2,73 @@ package transport
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 )
 
 const (
 	minPacked = 256 // fewer bytes are not worth trying
-	maxPacked = turnBytes + slack
+	maxPacked = maxBatch
 	maxSkips  = 64
+	// maxEncoders bounds the memory of each level, which is some MB an encoder.
+	maxEncoders = 8
+
+	// A lane looks at its effort each time that it has compressed for effortSpan.
+	// It goes up if it waited for the path idleRatio times as long, and down if it
+	// waited less than busyRatio times as long.
+	effortSpan           = 10 * time.Millisecond
+	idleRatio, busyRatio = 20, 5
 )
 
-// The constructors fail only on invalid options.
-var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(2*turnBytes), zstd.WithEncoderCRC(false))
+// levels go from fast to thorough. A run is sent compressed if that saves one
+// part in so many.
+var levels = []struct {
+	encoder func() *zstd.Encoder
+	part    int
+}{
+	{fastest, 10},
+	{fastest, 100},
+	{newEncoder(zstd.SpeedBetterCompression), 100},
+}
+
+var fastest = newEncoder(zstd.SpeedFastest)
+
+// newEncoder and decoder ignore errors, which only invalid options cause.
+func newEncoder(level zstd.EncoderLevel) func() *zstd.Encoder {
+	return sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithWindowSize(maxPacked), zstd.WithEncoderCRC(false),
+			zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), maxEncoders)), zstd.WithLowerEncoderMem(true))
 		return e
 	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxBatch), zstd.WithDecodeAllCapLimit(true))
-		return d
-	})
-)
+}
+
+var decoder = sync.OnceValue(func() *zstd.Decoder {
+	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxBatch), zstd.WithDecodeAllCapLimit(true))
+	return d
+})
+
+// effort is how hard a lane compresses. Time that the lane would spend waiting
+// for a narrow path is better spent on making the data smaller.
+type effort struct {
+	level          int
+	worked, waited time.Duration
+}
+
+func (e *effort) adjust() {
+	switch {
+	case e.waited > idleRatio*max(e.worked, effortSpan):
+		e.level = min(e.level+1, len(levels)-1)
+	case e.worked < effortSpan:
+		return
+	case e.waited < busyRatio*e.worked:
+		e.level = max(e.level-1, 0)
+	}
+	e.worked, e.waited = 0, 0
+}
 
 // packing is a stream's memory of whether compression pays. Each failure
 // doubles the number of turns that go without it.
@@ -54,18 +98,21 @@ type run struct {
 	packing    *packing
 }
 
-// pack replaces, in place, each run that shrinks by a tenth with a packed frame.
-func pack(batch []byte, runs []run) []byte {
+// pack replaces, in place, each run that shrinks enough with a packed frame.
+func (e *effort) pack(batch []byte, runs []run) []byte {
 	if len(runs) == 0 {
 		return batch
 	}
-	scratch := getBuffer(maxPacked)
+	e.adjust()
+	level, began := levels[e.level], time.Now()
+	defer func() { e.worked += time.Since(began) }()
+	scratch := getBuffer(len(batch) + len(batch)/256 + 64)
 	defer putBuffer(scratch)
 	out, next := batch[:0], 0
 	for _, r := range runs {
 		plain := batch[r.start:r.end]
-		packed := encoder().EncodeAll(plain, *scratch)
-		paid := len(packed) < len(plain)-len(plain)/10
+		packed := level.encoder().EncodeAll(plain, *scratch)
+		paid := len(packed)+maxFrameHeader < len(plain)-len(plain)/level.part
 		r.packing.record(paid)
 		if paid {
 			out = append(out, batch[next:r.start]...)
@@ -81,7 +128,7 @@ func unpack(f frame) (*[]byte, error) {
 	if f.value > maxPacked {
 		return nil, fmt.Errorf("%w: a compressed frame claims %d bytes", errProtocol, f.value)
 	}
-	buf := getBuffer(maxPacked)
+	buf := getBuffer(int(f.value) + 64) // the decoder is faster with room to spare
 	plain, err := decoder().DecodeAll(f.payload, *buf)
 	if err != nil || uint64(len(plain)) != f.value {
 		return nil, fmt.Errorf("%w: a compressed frame is damaged", errProtocol)

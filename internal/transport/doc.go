@@ -7,14 +7,22 @@
 //
 // # Lanes
 //
-// A session is five TLS 1.3 connections, its lanes. One is the control channel:
-// pings, credit and streams of class Control. The other four form the data
+// A session is six TLS 1.3 connections, its lanes. One is the control channel:
+// pings, credit and streams of class Control. The other five form the data
 // channel. A channel sends numbered batches, each on whichever lane is free,
-// and the receiver takes them in number order. So a single stream can fill four
-// TCP windows, and the order of sending is decided in one place: live before
-// bulk, which is guaranteed a quarter, and in short turns between streams.
-// Batches shrink on a slow path so that this order still means something there.
-// The failure of any lane ends the session.
+// and the receiver takes them in number order, so a single stream can fill
+// several TCP windows. The failure of any lane ends the session.
+//
+// Live and bulk batches are numbered apart, and the first data lane carries no
+// bulk, so a backlog's full sockets and lost packets do not hold live messages
+// up. Live spills onto the other lanes when one is not enough. There it goes
+// before bulk, which is guaranteed a quarter. Streams of a class take turns, and
+// batches shrink on a slow path so that turns still mean something there. A
+// stream that changes class names the batch of the other sequence that comes first.
+//
+// While there is live traffic on a long path, a governor paces bulk so that it
+// builds no queue there. A lane that waits for its path compresses harder, and on
+// Linux asks for a larger send buffer and for BBR.
 //
 // # Credit
 //

@@ -23,11 +23,14 @@ const (
 	minFill     = 4 << 10
 	turnBytes   = 64 << 10
 	batchHeader = 9
+	// maxFrameHeader is that of a packed frame.
+	maxFrameHeader = 8
 )
 
 // Kinds of batch. Only those with frames are numbered.
 const (
 	batchFrames    byte = iota + 1
+	batchBulk           // frames too, numbered apart
 	batchHeartbeat      // empty; shows that the lane works
 	batchGoodbye        // the body says why the session ends
 )
@@ -42,6 +45,7 @@ const (
 	frameMore                   // payload: the next fragment
 	frameClose                  // value: 0 if orderly, else 1 + code; payload: the reason
 	framePacked                 // value: size when unpacked; payload: frames in zstd
+	frameAfter                  // value: how many batches of the other sequence come first
 )
 
 // Flags of frameOpen.

@@ -54,8 +54,11 @@ func (s *Session) onBatch(c *channel, l *lane, kind byte, number uint32, body []
 	if err := s.guest.receive(batchHeader + len(body)); err != nil {
 		return err
 	}
+	class := Live
 	switch kind {
 	case batchFrames:
+	case batchBulk:
+		class = Bulk
 	case batchHeartbeat:
 		return nil
 	case batchGoodbye:
@@ -63,32 +66,48 @@ func (s *Session) onBatch(c *channel, l *lane, kind byte, number uint32, body []
 	default:
 		return fmt.Errorf("%w: unknown kind of batch %d", errProtocol, kind)
 	}
-	for number != c.nextReceived && s.err == nil {
-		l.parked, l.parkedWith = true, number
-		if !slices.ContainsFunc(c.lanes, func(l *lane) bool { return !l.parked || l.parkedWith == c.nextReceived }) {
-			return fmt.Errorf("%w: batch %d is missing", errProtocol, c.nextReceived)
-		}
-		c.turn.Wait()
-	}
-	l.parked = false
-	if err := s.onFrames(c, body, true); err != nil {
+	before := c.received[class] + uint64(number-uint32(c.received[class]))
+	if err := s.await(c, l, place{class, before}); err != nil {
 		return err
 	}
-	c.nextReceived++
+	if err := s.onFrames(c, l, class, body, true); err != nil {
+		return err
+	}
+	if c.received[class] != before {
+		return fmt.Errorf("%w: batch %d came twice", errProtocol, number)
+	}
+	c.received[class]++
 	c.turn.Broadcast()
 	return s.err
 }
 
+// await lets go of the mutex until the batches before a place have been taken.
+func (s *Session) await(c *channel, l *lane, p place) error {
+	canGoOn := func(l *lane) bool { return !l.parked || c.received[l.awaited.class] >= l.awaited.count }
+	for c.received[p.class] < p.count && s.err == nil {
+		l.parked, l.awaited = true, p
+		if !slices.ContainsFunc(c.lanes, canGoOn) {
+			return fmt.Errorf("%w: batch %d is missing", errProtocol, c.received[p.class])
+		}
+		c.turn.Wait()
+	}
+	l.parked = false
+	return s.err
+}
+
 // onFrames and the methods that it calls hold the mutex, except where they say.
-func (s *Session) onFrames(c *channel, frames []byte, mayBePacked bool) error {
+func (s *Session) onFrames(c *channel, l *lane, class Class, frames []byte, mayBePacked bool) error {
 	for len(frames) > 0 && s.err == nil {
 		f, rest, err := parseFrame(frames)
 		if err != nil {
 			return err
 		}
-		if f.kind == framePacked && mayBePacked {
-			err = s.onPacked(c, f)
-		} else {
+		switch {
+		case f.kind == framePacked && mayBePacked:
+			err = s.onPacked(c, l, class, f)
+		case f.kind == frameAfter:
+			err = s.await(c, l, place{Bulk - class, f.value})
+		default:
 			err = s.onFrame(c, f)
 		}
 		if err != nil {
@@ -100,7 +119,7 @@ func (s *Session) onFrames(c *channel, frames []byte, mayBePacked bool) error {
 }
 
 // onPacked lets go of the mutex while it decompresses.
-func (s *Session) onPacked(c *channel, f frame) error {
+func (s *Session) onPacked(c *channel, l *lane, class Class, f frame) error {
 	s.mu.Unlock()
 	frames, err := unpack(f)
 	s.mu.Lock()
@@ -111,14 +130,14 @@ func (s *Session) onPacked(c *channel, f frame) error {
 	if err := s.guest.receive(len(*frames)); err != nil {
 		return err
 	}
-	return s.onFrames(c, *frames, false)
+	return s.onFrames(c, l, class, *frames, false)
 }
 
 func (s *Session) onFrame(c *channel, f frame) error {
 	switch f.kind {
 	case framePing:
 		s.pong, s.pongValue = true, f.value
-		s.control.wake()
+		s.control.wake(Live)
 		return nil
 	case framePong:
 		return s.onPong(f)
@@ -152,6 +171,7 @@ func (s *Session) onPong(f frame) error {
 		return fmt.Errorf("%w: an answer to a ping that was not sent", errProtocol)
 	}
 	s.lastTrip = now - time.Duration(f.value)
+	s.data.governor.timed(time.Now(), s.lastTrip)
 	if s.roundTrip == 0 {
 		s.roundTrip = s.lastTrip
 	}
@@ -277,6 +297,6 @@ func (s *Session) giveBack(stream uint64, charge int) {
 	}
 	s.owed[stream] += charge
 	if s.owedBytes += charge; s.owedBytes >= creditBytes {
-		s.control.wake()
+		s.control.wake(Live)
 	}
 }

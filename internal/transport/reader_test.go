@@ -14,7 +14,7 @@ func encode(kind byte, stream, value uint64, payload string) []byte {
 }
 
 func packed(frames []byte) []byte {
-	return encode(framePacked, 0, uint64(len(frames)), string(encoder().EncodeAll(frames, nil)))
+	return encode(framePacked, 0, uint64(len(frames)), string(levels[0].encoder().EncodeAll(frames, nil)))
 }
 
 const peerStream = idStep | idDialler
@@ -43,7 +43,7 @@ func malformed() map[string][]byte {
 		"malformed end":                after(encode(frameBegin, peerStream, 2, "a"), encode(frameClose, peerStream, 0, "")),
 		"a compressed frame claims":    encode(framePacked, 0, 1<<40, ""),
 		"compressed frame is damaged":  encode(framePacked, 0, 10, "not zstd"),
-		"a compressed frame is damage": encode(framePacked, 0, 10, string(encoder().EncodeAll(make([]byte, 8<<20), nil))),
+		"a compressed frame is damage": encode(framePacked, 0, 10, string(levels[0].encoder().EncodeAll(make([]byte, 8<<20), nil))),
 	}
 }
 
@@ -71,6 +71,7 @@ func TestMalformedBatchEndsOnlyItsSession(t *testing.T) {
 	for want, batch := range map[string][]byte{
 		"a batch of":            {batchFrames, 0, 0, 0, 0, 0xff, 0, 0, 0},
 		"unknown kind of batch": sealBatch(make([]byte, batchHeader), 77, 0),
+		"missing":               sealBatch(append(make([]byte, batchHeader), encode(frameAfter, 0, 1<<40, "")...), batchBulk, 0),
 		"is missing":            sealBatch(make([]byte, batchHeader), batchFrames, 1<<30),
 	} {
 		p.Session = dial(t, a, b.Addr(), DialOptions{})
@@ -93,7 +94,8 @@ func FuzzFrames(f *testing.F) {
 	e := listening(f)
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		s := offline(t, e)
-		s.guest = &guest{} // keeps allocations small
+		s.guest = &guest{}              // keeps allocations small
+		s.data.lanes = s.data.lanes[:1] // no other lane can bring what a frame waits for
 		if err := s.onBatch(&s.data, s.lanes[1], batchFrames, 0, frames); err != nil {
 			if !errors.Is(err, errGuestBytes) && !errors.Is(err, errGuestStreams) {
 				require.ErrorIs(t, err, errProtocol)

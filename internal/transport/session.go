@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	laneCount = 5 // the first is the control channel's
+	laneCount = 6 // the first is the control channel's
 
 	defaultTimeout = 5 * time.Second
 	minTimeout     = 50 * time.Millisecond
@@ -53,10 +53,10 @@ type lane struct {
 	wake chan struct{}
 
 	// Guarded by the session's mutex.
-	busy       bool // the writer will look for work again before it sleeps
-	heartbeat  bool // one is due
-	parked     bool // the reader holds batch parkedWith and waits for earlier ones
-	parkedWith uint32
+	busy      bool // the writer will look for work again before it sleeps
+	heartbeat bool // one is due
+	parked    bool // the reader waits until it has come to awaited
+	awaited   place
 }
 
 func newLane(conn net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) *lane {
@@ -64,25 +64,32 @@ func newLane(conn net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, config *
 	return &lane{conn: side(w, config), wire: w, wake: make(chan struct{}, 1)}
 }
 
-// channel is a set of lanes that carries one sequence of batches each way. The
+// place is a number of batches in the sequence of Live or of Bulk.
+type place struct {
+	class Class
+	count uint64
+}
+
+// channel is a set of lanes that carries two sequences of batches each way. The
 // session's mutex guards it.
 type channel struct {
-	lanes []*lane
+	lanes []*lane // the first carries no bulk
 
-	nextSent   uint32
+	sent       [Bulk + 1]uint64
 	live, bulk fifo.Queue[*Stream] // streams with something to send, in turn order
+	overflow   bool                // the first lane has not kept up with live
 	bulkOwed   int                 // bulk goes next while this is positive
 	copied     int                 // bytes of outboxes that Send copied
-	budget     int                 // bytes per second, or 0
-	notBefore  time.Time           // when the budget allows the next batch
+	budget     throttle
+	governor   governor
 
 	inFlight int                 // charges that the peer has not given back
 	waiting  fifo.Queue[*Stream] // streams with nothing in flight that found the window full
 	stalled  bool                // some stream found its pipeline full
 
-	nextReceived uint32
-	turn         sync.Cond // signals a change of nextReceived
-	held         int       // charges that we have not given back
+	received [Bulk + 1]uint64
+	turn     sync.Cond // signals a change of received
+	held     int       // charges that we have not given back
 }
 
 // Session is a connection between two nodes that carries streams.
@@ -124,7 +131,7 @@ func newSession(e *Endpoint, peer Peer, lanes [laneCount]*lane, timeout time.Dur
 	s.creditTimer = time.AfterFunc(time.Hour, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.control.wake()
+		s.control.wake(Live)
 	})
 	return s
 }
@@ -199,7 +206,7 @@ func (s *Session) watch() error {
 // chores is what each tick does under the mutex. Every few ticks are thorough.
 func (s *Session) chores(thorough bool) {
 	s.ping = true
-	s.control.wake()
+	s.control.wake(Live)
 	if thorough {
 		s.trim()
 		for _, l := range s.data.lanes {
@@ -304,8 +311,9 @@ func (s *Session) Stats() Stats {
 func (s *Session) SetBudget(bytesPerSecond int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if bytesPerSecond = max(bytesPerSecond, 0); bytesPerSecond != s.data.budget {
-		s.data.budget, s.data.notBefore = bytesPerSecond, time.Time{}
-		s.data.wake()
+	if bytesPerSecond = max(bytesPerSecond, 0); float64(bytesPerSecond) != s.data.budget.rate {
+		s.data.budget = throttle{rate: float64(bytesPerSecond)}
+		s.data.wake(Live)
+		s.data.wake(Bulk)
 	}
 }

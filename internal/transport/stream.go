@@ -15,7 +15,8 @@ type Class uint8
 const (
 	// Live goes ahead of Bulk.
 	Live Class = iota
-	// Bulk is for catching up and repair. It gets at least a quarter of the path.
+	// Bulk is for catching up and repair. It gets at least a quarter of the path,
+	// and beyond that what it can take without delaying Live.
 	Bulk
 	// Control is for small messages that must not wait behind data. It has a
 	// connection and a window of its own.
@@ -51,6 +52,8 @@ type Stream struct {
 	scheduled bool // in channel.live or channel.bulk
 	waiting   bool // in channel.waiting
 	prepaid   bool // the first message of the outbox has been charged
+
+	last place // the end of the latest batch with frames of its own
 
 	outbox   fifo.Queue[outgoing]
 	parts    fifo.Queue[[]byte] // the outbox's bytes

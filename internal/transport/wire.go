@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,12 +14,16 @@ import (
 // network. Whatever waits there is beyond the reach of priorities.
 const maxUnsent = 64 << 10
 
+// blockedWrite is how long a write takes, at least, if the path holds it back.
+const blockedWrite = 10 * time.Millisecond
+
 // wire is the connection underneath TLS. It counts bytes, which shows progress
 // even when a whole record takes long to arrive, and turns the records of one
 // batch into one system call.
 type wire struct {
 	net.Conn
 	sent, received atomic.Uint64
+	tuned          bool
 
 	mu       sync.Mutex
 	gathered *[]byte // not nil during writeBatch
@@ -60,13 +65,25 @@ func (w *wire) writeBatch(conn *tls.Conn, batch []byte) error {
 	return err
 }
 
-// limitUnsent is best effort: without it only latency under load suffers.
-func (w *wire) limitUnsent() {
+// control runs f on the socket. All that is set this way is best effort: without
+// it only speed suffers.
+func (w *wire) control(f func(fd int)) {
 	if tcp, ok := w.Conn.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
-			})
+			_ = raw.Control(func(fd uintptr) { f(int(fd)) })
 		}
+	}
+}
+
+func (w *wire) limitUnsent() {
+	w.control(func(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
+}
+
+// tuneIfFar is for a connection that has had more to send than it could. Only
+// the lane's writer may call it.
+func (w *wire) tuneIfFar() {
+	if !w.tuned {
+		w.tuned = true
+		w.control(tuneIfFar)
 	}
 }

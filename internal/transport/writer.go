@@ -1,24 +1,31 @@
 package transport
 
 import (
+	"slices"
 	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
 
 const (
 	// liveShare is how many bytes live streams send for each byte of bulk streams
 	// while both have more to send.
 	liveShare = 3
-	// A write that takes longer than slowWrite halves the lane's next batch.
-	slowWrite = 20 * time.Millisecond
-	// budgetBurst is how much of a budget goes out at once, or can be saved up.
-	budgetBurst = 20 * time.Millisecond
+	// maxOwed bounds what bulk streams can save up of their share.
+	maxOwed = liveShare * laneCount * maxBatch
 )
+
+// A write that takes longer than slowWrite halves the lane's next batch of that
+// class. Little waits behind bulk, and large batches compress better.
+var slowWrite = [...]time.Duration{Live: 20 * time.Millisecond, Bulk: 250 * time.Millisecond}
 
 // batch is what a writer gathers under the mutex and finishes outside it.
 type batch struct {
-	buf  []byte
-	runs []run
-	done []func()
+	class Class
+	limit int // what it was to be filled to
+	buf   []byte
+	runs  []run
+	done  []func()
 }
 
 func (l *lane) rouse() {
@@ -31,20 +38,19 @@ func (l *lane) rouse() {
 	}
 }
 
-// wake makes sure that a writer will look for work. One that is in the middle
-// of a write will do: what gathers meanwhile then shares the next.
-func (c *channel) wake() {
-	for _, l := range c.lanes {
-		if l.busy {
-			return
-		}
+// wake makes sure that a writer will look for work of a class. One that is in
+// the middle of a write will do: what gathers meanwhile then shares the next.
+func (c *channel) wake(class Class) {
+	if class == Live {
+		c.lanes[0].rouse()
+	} else if !slices.ContainsFunc(c.lanes[1:], func(l *lane) bool { return l.busy }) {
+		c.lanes[1].rouse()
 	}
-	c.lanes[0].rouse()
 }
 
 // widen puts one more lane to work.
 func (c *channel) widen() {
-	for _, l := range c.lanes {
+	for _, l := range c.lanes[1:] {
 		if !l.busy {
 			l.rouse()
 			return
@@ -58,41 +64,51 @@ func (c *channel) schedule(st *Stream) {
 		return
 	}
 	st.scheduled = true
-	if st.bulk {
-		c.bulk.Push(st)
-	} else {
-		c.live.Push(st)
+	class := Live
+	if st.bulk && len(c.lanes) > 1 {
+		class = Bulk
 	}
-	c.wake()
+	c.queue(class).Push(st)
+	c.wake(class)
 }
 
-func (c *channel) ready() bool { return c.live.Len()+c.bulk.Len() > 0 }
+func (c *channel) queue(class Class) *fifo.Queue[*Stream] {
+	if class == Bulk {
+		return &c.bulk
+	}
+	return &c.live
+}
 
 // writeLoop sends batches on one lane until it fails or the session ends.
 func (s *Session) writeLoop(c *channel, l *lane) error {
-	var b batch
-	limit := minFill
+	var (
+		b      batch
+		effort effort
+		limits = [...]int{Live: minFill, Bulk: 8 * minFill}
+	)
 	pause := time.NewTimer(time.Hour)
 	defer pause.Stop()
 	for {
-		buf := getBuffer(limit + slack)
-		b.buf = (*buf)[:batchHeader]
 		s.mu.Lock()
 		if err := s.err; err != nil {
 			s.mu.Unlock()
-			return l.wire.writeBatch(l.conn, sealBatch(append(b.buf, export(err, CodeOther).Text...), batchGoodbye, 0))
+			return l.wire.writeBatch(l.conn, sealBatch(append(make([]byte, batchHeader), export(err, CodeOther).Text...), batchGoodbye, 0))
 		}
 		l.busy = true
+		class, ready, wait := c.choose(l == c.lanes[0])
+		b.class, b.limit = class, c.cap(class, limits[class])
+		buf := getBuffer(b.limit + slack)
+		b.buf = (*buf)[:batchHeader]
 		if c == &s.control {
-			s.fillControl(&b, limit)
+			s.fillControl(&b)
 		}
-		if wait := c.fill(&b, limit); wait > 0 {
-			pause.Reset(wait)
+		if ready {
+			c.fill(&b)
 		}
-		kind, number, filled := batchFrames, c.nextSent, len(b.buf)
+		kind, number, filled := batchFrames+byte(class), uint32(c.sent[class]), len(b.buf)
 		switch {
 		case filled > batchHeader:
-			c.nextSent++
+			c.sent[class]++
 		case l.heartbeat:
 			kind = batchHeartbeat
 		default:
@@ -100,33 +116,38 @@ func (s *Session) writeLoop(c *channel, l *lane) error {
 			s.mu.Unlock()
 			putBuffer(buf)
 			b.buf = nil
-			select {
-			case <-l.wake:
-			case <-pause.C:
-			case <-s.done:
-			}
+			effort.waited += s.rest(l, pause, wait)
 			continue
 		}
 		l.heartbeat = false
+		if kind == batchBulk && c.governor.wantsPing(time.Now()) {
+			s.ping = true
+			s.control.wake(Live)
+		}
 		s.mu.Unlock()
 
 		for _, done := range b.done {
 			done()
 		}
-		b.buf = sealBatch(pack(b.buf, b.runs), kind, number)
+		b.buf = sealBatch(effort.pack(b.buf, b.runs), kind, number)
 		if saved := filled - len(b.buf); saved > 0 {
 			s.mu.Lock()
-			c.spend(-saved)
+			c.spend(class, -saved)
 			s.mu.Unlock()
 		}
 		began := time.Now()
 		if err := l.wire.writeBatch(l.conn, b.buf); err != nil {
 			return s.laneError(err)
 		}
-		if took := time.Since(began); took > slowWrite {
-			limit = max(limit/2, minFill)
-		} else if filled >= limit {
-			limit = min(limit+limit/4, maxFill)
+		took := time.Since(began)
+		effort.waited += took
+		if took > blockedWrite {
+			l.wire.tuneIfFar()
+		}
+		if limit := &limits[class]; took > slowWrite[class] {
+			*limit = max(*limit/2, minFill)
+		} else if filled >= *limit {
+			*limit = min(*limit+*limit/4, maxFill)
 		}
 		putBuffer(buf)
 		clear(b.runs)
@@ -135,8 +156,23 @@ func (s *Session) writeLoop(c *channel, l *lane) error {
 	}
 }
 
+// rest blocks a writer until there may be work, and for no longer than a wait
+// above 0. It returns how much of that wait has passed.
+func (s *Session) rest(l *lane, pause *time.Timer, wait time.Duration) time.Duration {
+	began := time.Now()
+	if wait > 0 {
+		pause.Reset(wait)
+	}
+	select {
+	case <-l.wake:
+	case <-pause.C:
+	case <-s.done:
+	}
+	return min(time.Since(began), wait)
+}
+
 // fillControl adds the frames that go ahead of all streams.
-func (s *Session) fillControl(b *batch, limit int) {
+func (s *Session) fillControl(b *batch) {
 	if s.ping {
 		b.buf = appendFrameHeader(b.buf, framePing, 0, uint64(time.Since(s.started)), 0)
 	}
@@ -145,7 +181,7 @@ func (s *Session) fillControl(b *batch, limit int) {
 	}
 	s.ping, s.pong = false, false
 	for id, charge := range s.owed {
-		if len(b.buf) >= limit {
+		if len(b.buf) >= b.limit {
 			return
 		}
 		b.buf = appendFrameHeader(b.buf, frameCredit, id, uint64(charge), 0)
@@ -155,52 +191,77 @@ func (s *Session) fillControl(b *batch, limit int) {
 	}
 }
 
-// fill gives streams their turns until the batch reaches limit. If the budget
-// forbids that for now, it returns how long to wait.
-func (c *channel) fill(b *batch, limit int) time.Duration {
-	if c.budget > 0 && c.ready() {
-		if wait := time.Until(c.notBefore); wait > 0 {
-			return wait
-		}
-		limit = min(limit, max(c.budget/int(time.Second/budgetBurst), 1<<10))
+// choose says which class a lane should send now, if any. If only a throttle is
+// against it, it says how long to wait.
+func (c *channel) choose(firstLane bool) (class Class, ready bool, wait time.Duration) {
+	live, bulk := c.live.Len() > 0 && (firstLane || c.overflow), c.bulk.Len() > 0 && !firstLane
+	if !live && !bulk {
+		return Live, false, 0
 	}
-	// Turns divide the batch evenly, or the same stream could always get the stub.
-	before, turn := len(b.buf), limit/(1+limit/turnBytes)+1
-	for c.ready() && len(b.buf) < limit {
-		contested := c.live.Len() > 0 && c.bulk.Len() > 0
-		queue, weight := &c.live, 1
-		if c.live.Len() == 0 || contested && c.bulkOwed > 0 {
-			queue, weight = &c.bulk, -liveShare
-		}
+	owed := c.bulk.Len() > 0 && c.bulkOwed > 0
+	if wait = c.budget.wait(); bulk && (owed || !live) {
+		class = Bulk
+	}
+	if class == Bulk && !owed {
+		wait = max(wait, c.governor.pace.wait())
+	}
+	// The lanes share a budget, and one that waits for it may have the better claim.
+	if c.budget.rate > 0 && (class == Live && owed && slices.ContainsFunc(c.lanes[1:], (*lane).resting) ||
+		class == Bulk && !owed && c.live.Len() > 0 && c.lanes[0].resting()) {
+		wait = max(wait, time.Millisecond)
+	}
+	return class, wait == 0, wait
+}
+
+func (l *lane) resting() bool { return !l.busy }
+
+// cap shrinks a batch's limit to what the throttles let out at once.
+func (c *channel) cap(class Class, limit int) int {
+	if class == Bulk {
+		limit = c.governor.pace.cap(limit, 8*minFill)
+	}
+	return c.budget.cap(limit, 1<<10)
+}
+
+// fill gives the streams of the batch's class their turns until it is full.
+func (c *channel) fill(b *batch) {
+	queue, before, turn := c.queue(b.class), len(b.buf), b.limit
+	if b.class == Live {
+		// Turns divide the batch evenly, or the same stream could always get the stub.
+		turn = b.limit/(1+b.limit/turnBytes) + 1
+	}
+	for queue.Len() > 0 && len(b.buf) < b.limit {
 		st, start := queue.Pop(), len(b.buf)
 		st.scheduled = false
-		if st.takeTurn(b, min(limit, start+turn)) {
+		if st.takeTurn(b, min(b.limit, start+turn)) {
 			c.schedule(st)
 		}
-		n := len(b.buf) - start
-		if contested {
-			c.bulkOwed += weight * n
+		if len(b.buf) > start {
+			st.last = place{b.class, c.sent[b.class] + 1}
 		}
-		if st.compress && n >= minPacked && st.packing.due() {
+		if st.compress && len(b.buf)-start >= minPacked && st.packing.due() {
 			b.runs = append(b.runs, run{start, len(b.buf), &st.packing})
 		}
 	}
-	c.spend(len(b.buf) - before)
-	if c.ready() {
+	n := len(b.buf) - before
+	c.spend(b.class, n)
+	if b.class == Live {
+		c.overflow = c.live.Len() > 0
+		if c.bulk.Len() > 0 {
+			c.bulkOwed = min(c.bulkOwed+n, maxOwed)
+		}
+	} else if c.bulkOwed > 0 {
+		c.bulkOwed -= liveShare * n
+	}
+	if queue.Len() > 0 || c.bulk.Len() > 0 && c.bulkOwed > 0 {
 		c.widen()
 	}
-	return 0
 }
 
-// spend counts bytes against the budget, or gives them back if negative.
-func (c *channel) spend(bytes int) {
-	if c.budget == 0 {
-		return
-	}
-	if earliest := time.Now().Add(-budgetBurst); c.notBefore.Before(earliest) {
-		c.notBefore = earliest
-	}
-	c.notBefore = c.notBefore.Add(time.Duration(bytes) * time.Second / time.Duration(c.budget))
+// spend counts bytes against the throttles, or gives them back if negative.
+func (c *channel) spend(class Class, bytes int) {
+	c.budget.spend(bytes)
+	c.governor.spend(class, bytes)
 }
 
 // takeTurn adds the stream's frames until the batch reaches end, and reports
@@ -208,6 +269,9 @@ func (c *channel) spend(bytes int) {
 func (st *Stream) takeTurn(b *batch, end int) bool {
 	if st.forgotten {
 		return false
+	}
+	if st.last.class != b.class && st.last.count > 0 {
+		b.buf = appendFrameHeader(b.buf, frameAfter, 0, st.last.count, 0)
 	}
 	if !st.announced {
 		st.announced = true

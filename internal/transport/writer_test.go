@@ -34,9 +34,14 @@ func backlogged(t *testing.T, s *Session, class Class, message []byte, count int
 func fill(t *testing.T, s *Session, count, limit int) map[uint64]int {
 	sent := map[uint64]int{}
 	var b batch
-	for ; count > 0 && s.data.ready(); count-- {
-		b.buf = b.buf[:0]
-		s.data.fill(&b, limit)
+	for i := 0; count > 0 && s.data.live.Len()+s.data.bulk.Len() > 0; i++ {
+		class, ready, _ := s.data.choose(i%len(s.data.lanes) == 0)
+		if !ready {
+			continue
+		}
+		count--
+		b = batch{class: class, limit: limit, buf: b.buf[:0]}
+		s.data.fill(&b)
 		require.Less(t, len(b.buf), limit+slack)
 		for frames := b.buf; len(frames) > 0; {
 			f, rest, err := parseFrame(frames)
@@ -59,9 +64,9 @@ func TestSharesOfThePath(t *testing.T) {
 
 		const total = 16 << 20
 		sent := fill(t, s, total/limit, limit)
-		require.InEpsilon(t, total/4, sent[bulk1.id]+sent[bulk2.id], 0.05)
+		require.InEpsilon(t, total/4, sent[bulk1.id]+sent[bulk2.id], 0.1)
 		require.InEpsilon(t, sent[live1.id], sent[live2.id], 0.1, "limit %d", limit)
-		require.InEpsilon(t, sent[bulk1.id], sent[bulk2.id], 0.1, "limit %d", limit)
+		require.InDelta(t, sent[bulk1.id], sent[bulk2.id], float64(2*limit), "limit %d", limit)
 	}
 }
 
@@ -78,7 +83,7 @@ func TestSmallMessagesShareABatch(t *testing.T) {
 		backlogged(t, s, Live, make([]byte, 100), 10)
 	}
 	require.Len(t, fill(t, s, 1, maxFill), 100)
-	require.False(t, s.data.ready())
+	require.Zero(t, s.data.live.Len())
 }
 
 func TestFullWindowServesWaitersInOrder(t *testing.T) {
