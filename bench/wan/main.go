@@ -37,7 +37,7 @@ const scratchVariable = "WAN_BENCH_SCRATCH"
 type settings struct {
 	peers.Options
 	systemNames, conditionNames, logConditionNames []string
-	logPath, outage, congestion                    string
+	logPath, outage, congestion, longhaul          string
 	backlogMB                                      int64
 	duration, warmUp                               time.Duration
 	json                                           bool
@@ -93,6 +93,7 @@ func newCommand() *cobra.Command {
 	flags.DurationVar(&s.warmUp, "warm-up", 3*time.Second, "time from the first arrival to the start of a measurement")
 	flags.DurationVar(&s.duration, "duration", 5*time.Second, "length of a measurement")
 	flags.StringVar(&s.congestion, "congestion", "", "TCP's default congestion control `algorithm` in the sites (default: this machine's)")
+	flags.StringVar(&s.longhaul, "longhaul", "", "Longhaul's `program` (default: built from this work tree)")
 	s.AddFlags(flags)
 	flags.BoolVar(&s.json, "json", false, "print JSON, for scripts")
 	return cmd
@@ -165,7 +166,7 @@ func (s *settings) enter(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	inner := exec.CommandContext(cmd.Context(), "/proc/self/exe", slices.Concat(os.Args[1:], []string{"--cache", s.Cache})...)
+	inner := exec.CommandContext(cmd.Context(), "/proc/self/exe", slices.Concat(os.Args[1:], []string{"--cache", s.Cache, "--longhaul", s.longhaul})...)
 	inner.Env = append(os.Environ(), scratchVariable+"="+s.scratch, "NO_PROXY=*", "no_proxy=*", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	inner.Stdout, inner.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
 	inner.Cancel = func() error { return inner.Process.Signal(syscall.SIGTERM) }

@@ -27,19 +27,22 @@ var pulsarTuning = []string{"replicationProducerQueueSize=20000"}
 func (s *site) serviceURL() string { return "pulsar://" + s.address + ":6650" }
 func (s *site) adminURL() string   { return "http://" + s.address + ":8080" }
 
-func fetchLonghaul(ctx context.Context, s *settings) error {
-	_, err := peers.LonghaulProgram(ctx, s.scratch)
+func fetchLonghaul(ctx context.Context, s *settings) (err error) {
+	if s.longhaul == "" {
+		s.longhaul, err = peers.LonghaulProgram(ctx, s.scratch)
+	} else {
+		s.longhaul, err = filepath.Abs(s.longhaul)
+	}
 	return err
 }
 
 func startLonghaul(r *rig) (driver, error) {
-	program := filepath.Join(r.scratch, "longhaul")
 	for _, at := range []*site{r.east, r.west} {
 		dir, err := r.directory(at.name, "")
 		if err != nil {
 			return nil, err
 		}
-		if err := r.launch(at, dir, exec.Command(program, "standalone", "--cluster", at.name, "--data-dir", "data", "--insecure",
+		if err := r.launch(at, dir, exec.Command(r.longhaul, "standalone", "--cluster", at.name, "--data-dir", "data", "--insecure",
 			"--listen", at.address+":6650", "--http-listen", at.address+":8080", "--peer-listen", at.address+":7650")); err != nil {
 			return nil, err
 		}
@@ -55,7 +58,7 @@ func startLonghaul(r *rig) (driver, error) {
 	if _, err := d.admin.Accept(r.ctx, invitation); err != nil {
 		return nil, err
 	}
-	if _, err := output(exec.CommandContext(r.ctx, program, "namespace", "set", d.namespace, "--replicate", "east>west", "--url", r.east.adminURL())); err != nil {
+	if _, err := output(exec.CommandContext(r.ctx, r.longhaul, "namespace", "set", d.namespace, "--replicate", "east>west", "--url", r.east.adminURL())); err != nil {
 		return nil, err
 	}
 	return d, d.subscribe(r, randomTopic, logTopic)
