@@ -8,7 +8,8 @@ import (
 const (
 	// farTrip is the shortest round trip of a path that counts as long.
 	farTrip = 10 * time.Millisecond
-	// The governor aims for a queue of this part of the round trip, and at least minQueue.
+	// The governor aims for a queue of this part of the round trip, and at least
+	// minQueue. It adds the path's jitter, which yielding would not cure.
 	queuePart = 10
 	minQueue  = 4 * time.Millisecond
 
@@ -39,6 +40,9 @@ type governor struct {
 	began      time.Time
 	live, bulk int
 	shortest   time.Duration
+
+	// jitter is the mean difference between one round trip and the next.
+	lastTrip, jitter time.Duration
 
 	// What earlier periods showed.
 	queue, yielded time.Duration
@@ -73,6 +77,8 @@ func (g *governor) wantsPing(now time.Time) bool {
 // timed takes in a ping's round trip.
 func (g *governor) timed(now time.Time, trip time.Duration) {
 	g.base, g.shortest = min(cmp.Or(g.base, trip), trip), min(cmp.Or(g.shortest, trip), trip)
+	g.jitter += (min((trip-cmp.Or(g.lastTrip, trip)).Abs(), g.base/2) - g.jitter) / 16
+	g.lastTrip = trip
 	length := now.Sub(g.began)
 	if length < g.period() {
 		return
@@ -94,7 +100,7 @@ func (g *governor) release() {
 
 // steer sets the pace after a period of that length.
 func (g *governor) steer(length time.Duration) {
-	queue, target := g.shortest-g.base, max(g.base/queuePart, minQueue)
+	queue, target := g.shortest-g.base, max(g.base/queuePart, minQueue)+g.jitter
 	growth, rate, before := queue-g.queue, float64(g.bulk)/length.Seconds(), g.rate
 	g.queue, g.rate, g.best = queue, rate, max(g.best, min(rate, before))
 	binds := rate > 0.8*g.pace.rate

@@ -12,9 +12,10 @@ import (
 // is a sender that would keep one round trip's worth in that queue.
 type bottleneck struct {
 	governor
-	trip     time.Duration
-	capacity float64
-	live     bool
+	trip         time.Duration
+	capacity     float64
+	live         bool
+	jitterMillis int
 
 	now    time.Time
 	queued float64
@@ -23,7 +24,7 @@ type bottleneck struct {
 }
 
 func newBottleneck(trip time.Duration, capacity float64) *bottleneck {
-	b := &bottleneck{trip: trip, capacity: capacity, live: true, now: time.Unix(1, 0), pongs: map[time.Time]time.Duration{}, noise: rand.New(rand.NewPCG(1, 2))}
+	b := &bottleneck{trip: trip, capacity: capacity, live: true, jitterMillis: 3, now: time.Unix(1, 0), pongs: map[time.Time]time.Duration{}, noise: rand.New(rand.NewPCG(1, 2))}
 	b.timed(b.now, trip)
 	return b
 }
@@ -45,7 +46,7 @@ func (b *bottleneck) run(length time.Duration) (used float64, queue time.Duratio
 		wait := time.Duration(b.queued / b.capacity * float64(time.Second))
 		queue += wait / time.Duration(steps)
 		if b.wantsPing(b.now) || i%500 == 0 {
-			trip := b.trip + wait + time.Duration(b.noise.IntN(3))*time.Millisecond
+			trip := b.trip + wait + time.Duration(b.noise.IntN(b.jitterMillis))*time.Millisecond
 			b.pongs[b.now.Add(trip.Round(time.Millisecond))] = trip
 		}
 		if trip, due := b.pongs[b.now]; due {
@@ -63,9 +64,16 @@ func TestGovernorFillsThePathButNotItsQueue(t *testing.T) {
 			b.run(100 * max(trip, minPeriod))
 			used, queue := b.run(30 * time.Second)
 			require.Greater(t, used, 0.98, "%s, capacity times %v", trip, factor)
-			require.Less(t, queue, 2*max(trip/queuePart, minQueue), "%s, capacity times %v", trip, factor)
+			require.Less(t, queue, 2*max(trip/queuePart, minQueue)+b.jitter, "%s, capacity times %v", trip, factor)
 		}
 	}
+}
+
+func TestGovernorDoesNotYieldToJitter(t *testing.T) {
+	b := newBottleneck(60*time.Millisecond, 6e6)
+	b.jitterMillis = 40
+	used, _ := b.run(time.Minute)
+	require.Greater(t, used, 0.95)
 }
 
 func TestGovernorTakesALongerPathForWhatItIs(t *testing.T) {

@@ -17,7 +17,7 @@ const (
 
 // A write that takes longer than slowWrite halves the lane's next batch of that
 // class. Little waits behind bulk, and large batches compress better.
-var slowWrite = [...]time.Duration{Live: 20 * time.Millisecond, Bulk: 250 * time.Millisecond}
+var slowWrite = [...]time.Duration{Live: 20 * time.Millisecond, Bulk: 60 * time.Millisecond}
 
 // batch is what a writer gathers under the mutex and finishes outside it.
 type batch struct {
