@@ -22,7 +22,7 @@ const (
 
 	// runOverhead and entryOverhead are the most that the framing takes.
 	runOverhead   = 5*binary.MaxVarintLen64 + 16
-	entryOverhead = 2*binary.MaxVarintLen64 + 2*binary.MaxVarintLen32 + 4
+	entryOverhead = 2*binary.MaxVarintLen64 + 3*binary.MaxVarintLen32 + 4
 )
 
 // ErrMalformed is wrapped by the error for a message that cannot be decoded.
@@ -32,7 +32,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // sizeBound is at least the length of the message that holds runs.
 func sizeBound(runs []topic.Run) int {
-	size := 1
+	size := 1 + columnsOverhead
 	for _, run := range runs {
 		size += runOverhead + len(run.Origin.Cluster) + len(run.Skipped) + entryOverhead*len(run.Entries)
 		for i := range run.Entries {
@@ -43,7 +43,7 @@ func sizeBound(runs []topic.Run) int {
 }
 
 func appendMessage(buf []byte, runs []topic.Run) []byte {
-	buf = append(buf, formatVersion)
+	buf = appendColumns(append(buf, formatVersion), runs)
 	var offset uint64
 	var time int64
 	for _, run := range runs {
@@ -65,8 +65,6 @@ func appendMessage(buf []byte, runs []topic.Run) []byte {
 			buf = binary.AppendUvarint(buf, e.Offset-offset)
 			buf = binary.AppendUvarint(buf, uint64(e.Time-time))
 			buf = binary.AppendUvarint(buf, uint64(e.Messages))
-			buf = binary.AppendUvarint(buf, uint64(len(e.Data)))
-			buf = append(buf, e.Data...)
 			offset, time = e.Offset, e.Time
 		}
 	}
@@ -76,22 +74,27 @@ func appendMessage(buf []byte, runs []topic.Run) []byte {
 // Encode returns the message that holds runs, for a user with no stream.
 func Encode(runs []topic.Run) []byte { return appendMessage(make([]byte, 0, sizeBound(runs)), runs) }
 
-// Decode is the inverse of Encode. The runs point into the message.
+// Decode is the inverse of Encode.
 func Decode(message []byte) ([]topic.Run, error) { return new(decoder).decode(message) }
 
 // decoder reuses its slices from one message to the next.
 type decoder struct {
 	runs    []topic.Run
 	entries []entry.Entry
+	columns columns
 	varint.Decoder
 }
 
-// decode returns runs that point into message and into the decoder.
+// decode returns runs that point into the decoder.
 func (d *decoder) decode(message []byte) ([]topic.Run, error) {
 	if len(message) == 0 || message[0] != formatVersion {
 		return nil, fmt.Errorf("%w: it is not of version %d", ErrMalformed, formatVersion)
 	}
-	d.runs, d.entries, d.Decoder = d.runs[:0], d.entries[:0], varint.Decoder{Rest: message[1:]}
+	rest, err := d.columns.decode(message[1:])
+	if err != nil {
+		return nil, err
+	}
+	d.runs, d.entries, d.Decoder = d.runs[:0], d.entries[:0], varint.Decoder{Rest: rest}
 	var e entry.Entry
 	for len(d.Rest) > 0 {
 		var run topic.Run
@@ -112,7 +115,7 @@ func (d *decoder) decode(message []byte) ([]topic.Run, error) {
 			return nil, fmt.Errorf("%w: it ends inside a run's header", ErrMalformed)
 		case run.Checksums != nil && uint64(len(run.Checksums)) != count:
 			return nil, fmt.Errorf("%w: %d checksums for %d entries", ErrMalformed, len(run.Checksums), count)
-		case count == 0 && run.Skipped == "" || count > uint64(maxEntries-first) || len(d.runs) == maxRuns:
+		case count == 0 && run.Skipped == "" || count > uint64(len(d.columns.data)-first) || len(d.runs) == maxRuns:
 			return nil, fmt.Errorf("%w: a run of %d entries follows %d entries in %d runs", ErrMalformed, count, first, len(d.runs))
 		case run.From.Next > math.MaxUint64-count:
 			return nil, fmt.Errorf("%w: the sequence number overflows", ErrMalformed)
@@ -121,11 +124,11 @@ func (d *decoder) decode(message []byte) ([]topic.Run, error) {
 			e.Offset += d.Number()
 			e.Time += int64(d.Number())
 			messages := d.Number()
-			e.Messages, e.Data = int32(messages), d.Blob()
+			e.Messages, e.Data = int32(messages), d.columns.data[len(d.entries)]
 			if d.Err != nil {
 				return nil, fmt.Errorf("%w: it ends inside an entry", ErrMalformed)
 			}
-			if messages > math.MaxInt32 || messages > 0 && !intact(e.Data) {
+			if metadata, _ := split(e.Data); messages > math.MaxInt32 || messages > 0 && metadata == nil {
 				return nil, fmt.Errorf("%w: the entry at offset %d is damaged", ErrMalformed, e.Offset)
 			}
 			d.entries = append(d.entries, e)
@@ -135,19 +138,16 @@ func (d *decoder) decode(message []byte) ([]topic.Run, error) {
 		}
 		d.runs = append(d.runs, run)
 	}
+	if len(d.entries) < len(d.columns.data) {
+		return nil, fmt.Errorf("%w: its runs have %d of its %d entries", ErrMalformed, len(d.entries), len(d.columns.data))
+	}
 	return d.runs, nil
-}
-
-// intact reports whether data has an entry's form and checksum.
-func intact(data []byte) bool {
-	return len(data) >= entry.HeaderSize && binary.BigEndian.Uint16(data) == 0x0e01 &&
-		uint64(binary.BigEndian.Uint32(data[6:])) <= uint64(len(data)-entry.HeaderSize) &&
-		crc32.Checksum(data[6:], castagnoli) == entry.Checksum(data)
 }
 
 // forget drops the references to the last message.
 func (d *decoder) forget() {
 	clear(d.runs)
 	clear(d.entries)
+	d.columns.forget()
 	d.Rest = nil
 }

@@ -36,6 +36,8 @@ func TestRunsSurviveEncoding(t *testing.T) {
 			Offset: rapid.Uint64().Draw(t, "offset"), Time: rapid.Int64().Draw(t, "time"),
 			Messages: rapid.Int32Min(0).Draw(t, "messages"), Data: entryData(rapid.SliceOf(rapid.Byte()).Draw(t, "payload")),
 		}
+		binary.BigEndian.PutUint32(e.Data[6:], uint32(rapid.IntRange(0, len(e.Data)-entry.HeaderSize).Draw(t, "metadata")))
+		binary.BigEndian.PutUint32(e.Data[2:], crc32.Checksum(e.Data[6:], castagnoli))
 		if e.Messages == 0 {
 			e.Data = topic.Placeholder(e.Data)
 		}
@@ -79,10 +81,10 @@ func TestBadMessagesAreRefused(t *testing.T) {
 	empty[0].Entries = nil
 	overflowing[0].From.Next = 1<<64 - 1
 	for want, message := range map[string][]byte{
-		"version 1":            {2},
-		"offset 10 is damaged": appendMessage(nil, damaged),
-		"a run of 0 entries":   appendMessage(nil, empty),
-		"overflows":            appendMessage(nil, overflowing),
+		"version 1":          {2},
+		"entries is damaged": appendMessage(nil, damaged),
+		"a run of 0 entries": appendMessage(nil, empty),
+		"overflows":          appendMessage(nil, overflowing),
 	} {
 		_, err := d.decode(message)
 		require.ErrorContains(t, err, want)

@@ -123,6 +123,8 @@ func (c *columns) decode(message []byte) (rest []byte, err error) {
 		if head > 0 {
 			binary.BigEndian.PutUint32(data[2:], crc32.Checksum(data[6:], castagnoli))
 			check = mixChecksum(check, data)
+		} else if metadata, _ := split(data); metadata != nil {
+			return nil, fmt.Errorf("%w: an entry has come without a check", ErrMalformed)
 		}
 		c.data = append(c.data, data)
 	}

@@ -4,11 +4,12 @@
 //
 // # Format
 //
-// A message is a version byte (1) and then runs, up to its end:
+// A message is a version byte (1), the entries' data as columns.go lays it out,
+// and then runs, up to its end:
 //
 //	run    cluster length | cluster | u64 log | sequence | u64 hash | count | rest
 //	rest   checksum count | u32 checksums | entries, or if count is 0: reason length | reason
-//	entry  offset delta | time delta | messages | data length | data
+//	entry  offset delta | time delta | messages
 //
 // Fixed numbers are little-endian and the others are varints. Each delta is from
 // the entry before it in the message, or from 0. An entry of 0 messages is a
