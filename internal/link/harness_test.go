@@ -61,6 +61,8 @@ type cluster struct {
 	configure         []func(*node.Config)
 	// hidden clusters can dial but cannot be dialled, as behind NAT.
 	hidden bool
+	// direct clusters are outside the emulated network, so that nodes can join them.
+	direct bool
 
 	node   *node.Node
 	admin  *client.Client
@@ -101,11 +103,14 @@ func (c *cluster) start() *cluster {
 	require.NoError(c.t, os.Setenv("NO_PROXY", "none.invalid"))
 	c.node = nodetest.Start(c.t, append(c.configure, func(config *node.Config) {
 		config.DataDir, config.Cluster, config.AdvertisePeer = c.dir, c.name, c.region+".localhost"
+		if c.direct {
+			config.AdvertisePeer = ""
+		}
 		if _, quiet := c.t.(*testing.B); quiet {
 			config.Logger = slog.New(slog.DiscardHandler)
 		}
 	})...)
-	if address := c.node.PeerAddress(); !c.hidden {
+	if address := c.node.PeerAddress(); !c.hidden && !c.direct {
 		require.NoError(c.t, c.Register(address, c.region, strings.Replace(address, c.region+".localhost", "127.0.0.1", 1)))
 	}
 	var err error

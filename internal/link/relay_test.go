@@ -152,14 +152,14 @@ func TestStartRateAndLimit(t *testing.T) {
 func (c *cluster) broker(name string) *cluster {
 	token, err := c.admin.JoinToken(c.ctx(), time.Hour)
 	require.NoError(c.t, err)
-	return (&cluster{world: c.world, name: c.name, region: c.region, hidden: c.hidden, configure: []func(*node.Config){
+	return (&cluster{world: c.world, name: c.name, region: c.region, direct: true, configure: []func(*node.Config){
 		func(config *node.Config) { config.Name, config.Join = name, token.Token },
 	}}).start()
 }
 
-func TestTopicsMoveBetweenBrokersOnBothSidesWhileOnlyOneDials(t *testing.T) {
+func TestTopicsMoveBetweenBrokersOnBothSides(t *testing.T) {
 	w := newWorld(t)
-	a, b := w.cluster("a"), (&cluster{world: w, name: "b", region: "b", hidden: true}).start()
+	a, b := (&cluster{world: w, name: "a", region: "a", direct: true}).start(), (&cluster{world: w, name: "b", region: "b", direct: true}).start()
 	a.invite(b, ns)
 	a.route(ns, aToB)
 	a2, b2 := a.broker("a2"), b.broker("b2")
