@@ -161,10 +161,11 @@ func (f *follower) working(job func() error) error {
 func (f *follower) round(ctx context.Context) error {
 	return f.working(func() (err error) {
 		set := f.t.Subscriptions()
-		all := set.TakeAcks()
+		var all []subscription.Untranslated
 		if f.rounds++; f.rounds%foldEvery == 0 && !slices.ContainsFunc(f.outboxes(), (*outbox).behind) {
-			all = append(set.Foldable(foldHoles), all...)
+			all = set.Foldable(foldHoles) // First, so that it passes no ack that is yet to be sent.
 		}
+		all = append(all, set.TakeAcks()...)
 		f.translator.look() // Every entry that those acks name is readable now.
 		for _, u := range all {
 			if failure := f.share(ctx, u); failure != nil {
