@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -39,20 +38,22 @@ func newDemoCommand() *cobra.Command {
 		Short: "Run several regions on this machine, behind an emulated wide-area network",
 		Long: "Run the regions east, central and west on this machine: real node processes behind an\n" +
 			"emulated wide-area network, with sample traffic. They form one cluster, which outlives any\n" +
-			"one region; with --mode linked, each is a cluster of its own.\n" +
+			"one region; with --mode linked, each is a cluster of its own. With --mode hub, three edges\n" +
+			"send their sales to a hub, which adds them up and sends the totals back.\n" +
 			"Ctrl-C stops everything. Running it again resumes with the same data.",
 		Example: `  longhaul demo
   longhaul demo kill east
   longhaul demo --mode linked
+  longhaul demo --mode hub
   longhaul demo --rtt clouds.csv --regions tokyo,paris --data-dir /tmp/clouds`,
 		Args: noVerb,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runDemo(cmd, flags) },
 	}
 	cmd.PersistentFlags().String("data-dir", "", "where the demo keeps its data and logs (default: longhaul/demo-MODE in your cache directory)")
-	cmd.Flags().StringVar(&flags.mode, "mode", "", "stretched, one cluster over all regions, or linked, a cluster in each (default: what --data-dir holds, or stretched)")
-	cmd.Flags().IntVar(&flags.nodes, "nodes", 0, "nodes in each region of a stretched demo (default: as last time, or 1)")
+	cmd.Flags().StringVar(&flags.mode, "mode", "", "stretched, one cluster over all regions; linked, a cluster in each; or hub, edges linked to the first region (default: what --data-dir holds, or stretched)")
+	cmd.Flags().IntVar(&flags.nodes, "nodes", 0, "nodes in each region (default: as last time, or 1)")
 	cmd.Flags().StringVar(&flags.rttFile, "rtt", "", "CSV `file` with the columns from,to,rtt_ms, for other regions and round trips")
-	cmd.Flags().StringSliceVar(&flags.regions, "regions", nil, fmt.Sprintf("run only these regions (at most %d)", demo.MaxRegions))
+	cmd.Flags().StringSliceVar(&flags.regions, "regions", nil, fmt.Sprintf("run only these regions (at most %d, or a hub and %d edges)", demo.MaxRegions, demo.MaxEdges))
 	cmd.Flags().BoolVar(&flags.noTraffic, "no-traffic", false, "publish no sample messages")
 	addJSONFlag(cmd)
 	cmd.AddCommand(newDemoActionCommands()...)
@@ -94,10 +95,9 @@ func runDemo(cmd *cobra.Command, flags demoFlags) error {
 
 	view := screen.Screen{Demo: d, Hints: demoHints(cmd, options.Binary, d)}
 	if !flags.noTraffic {
-		var clients []pulsar.Client
-		from, to := demoEnds(d)
-		for _, node := range []*demo.Node{from, to} {
-			url, err := trafficURL(d, node)
+		var sites []traffic.Site
+		for _, region := range trafficRegions(d) {
+			url, err := trafficURL(d, region)
 			if err != nil {
 				return err
 			}
@@ -106,12 +106,17 @@ func runDemo(cmd *cobra.Command, flags demoFlags) error {
 				return err
 			}
 			defer closePulsarClient(c)
-			clients = append(clients, c)
+			sites = append(sites, traffic.Site{Region: region, Client: c})
 		}
-		if view.Traffic, err = traffic.Start(ctx, clients[0], clients[1], newSteadyBackoff); err != nil {
+		if isHub(d) {
+			view.Hub, err = traffic.StartHub(ctx, sites[0], sites[1:], newSteadyBackoff)
+		} else {
+			view.Traffic, err = traffic.Start(ctx, sites[0].Client, sites[1].Client, newSteadyBackoff)
+		}
+		if err != nil {
 			return err
 		}
-		if err := bringTrafficHome(ctx, d, from); err != nil && ctx.Err() == nil {
+		if err := bringTrafficHome(ctx, d, d.Node(sites[0].Region)); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -155,20 +160,22 @@ func demoMode(cmd *cobra.Command, flags demoFlags, dataDir string) (demo.Mode, e
 	if cmd.Flags().Changed("nodes") && (flags.nodes < 1 || flags.nodes > demo.MaxNodes) {
 		return nil, usagef("--nodes must be 1 to %d", demo.MaxNodes)
 	}
-	stretched, linked := demo.Stretched{PerRegion: flags.nodes}, demo.Linked{}
-	if cmp.Or(flags.mode, last) != linked.Name() {
-		return stretched, nil
-	}
-	if flags.nodes > 1 {
-		return nil, usagef("a linked demo has one node in each region; --nodes is for --mode stretched")
-	}
-	return linked, nil
+	modes := demoModes(flags.nodes)
+	return modes[max(0, slices.IndexFunc(modes, func(m demo.Mode) bool { return m.Name() == cmp.Or(flags.mode, last) }))], nil
+}
+
+// demoModes lists the modes, the default first.
+func demoModes(nodes int) []demo.Mode {
+	return []demo.Mode{demo.Stretched{PerRegion: nodes}, demo.Linked{PerRegion: nodes}, demo.Hub{PerRegion: nodes}}
 }
 
 // demoDataDirs gives the directories that a command may mean, the likeliest
 // first: the one it was given, or else the default of its mode, or of each mode.
 func demoDataDirs(cmd *cobra.Command, mode string) (dirs []string, _ error) {
-	modes := []string{demo.Stretched{}.Name(), demo.Linked{}.Name()}
+	var modes []string
+	for _, m := range demoModes(0) {
+		modes = append(modes, m.Name())
+	}
 	if slices.Contains(modes, mode) {
 		modes = []string{mode}
 	} else if mode != "" {
@@ -211,13 +218,27 @@ func isStretched(d *demo.Demo) bool {
 	return ok
 }
 
-// trafficURL puts a client in a node's region. In a stretched demo it turns to
-// the nearest other region while its own has no broker.
-func trafficURL(d *demo.Demo, node *demo.Node) (string, error) {
-	if !isStretched(d) {
-		return node.ServiceURL, nil
+func isHub(d *demo.Demo) bool {
+	_, ok := d.Mode().(demo.Hub)
+	return ok
+}
+
+// trafficRegions are those that have a client of the sample traffic.
+func trafficRegions(d *demo.Demo) []string {
+	if isHub(d) {
+		return d.Regions()
 	}
-	return d.ClientURL(node.Region)
+	from, to := demoEnds(d)
+	return []string{from.Region, to.Region}
+}
+
+// trafficURL puts a client in a region. In a stretched demo it turns to
+// the nearest other region while its own has no broker.
+func trafficURL(d *demo.Demo, region string) (string, error) {
+	if !isStretched(d) {
+		return demo.ServiceURL(d.NodesIn(region)...), nil
+	}
+	return d.ClientURL(region)
 }
 
 // bringTrafficHome gives the sample topic to the node that the hints suggest to kill.

@@ -36,7 +36,7 @@ func newDemoActionCommands() []*cobra.Command {
 			Args:    positional(a.args...),
 			RunE:    a.run,
 		}
-		cmd.Flags().String("mode", "", "act on the stretched or the linked demo (default: the one that is running; of both, the stretched)")
+		cmd.Flags().String("mode", "", "act on the stretched, linked or hub demo (default: the first of those that is running)")
 		addJSONFlag(cmd)
 		commands = append(commands, cmd)
 	}

@@ -39,6 +39,16 @@ func demoHints(cmd *cobra.Command, binary string, d *demo.Demo) []screen.Hint {
 	if isStretched(d) {
 		return stretchedHints(program, d, act)
 	}
+	if isHub(d) {
+		return []screen.Hint{
+			{Command: act(demo.ActionCut, to.Region), Effect: "it goes on selling"},
+			{Command: act(demo.ActionHeal, to.Region), Effect: "the totals catch up"},
+			{Command: act(demo.ActionKill, from.Region), Effect: "SIGKILL, mid-stream"},
+			{Command: act(demo.ActionStart, from.Region), Effect: "no sale is lost"},
+			{Command: fmt.Sprintf("%s consume %s --url %s", program, traffic.TotalsTopic, to.AdminURL)},
+			{Command: fmt.Sprintf("%s link verify public/default --url %s", program, from.AdminURL)},
+		}
+	}
 	return []screen.Hint{
 		{Command: act(demo.ActionCut, from.Region, to.Region), Effect: "watch the lag grow"},
 		{Command: act(demo.ActionHeal, from.Region, to.Region), Effect: "and the backlog drain"},

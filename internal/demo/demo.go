@@ -39,7 +39,7 @@ type Options struct {
 	DataDir string
 	Mode    Mode
 	// RoundTrips gives the regions and their distances. Nil means those of the
-	// last run in DataDir, or else east, central and west.
+	// last run in DataDir, or else the mode's built-in ones.
 	RoundTrips *wan.Table
 	// Regions picks and orders some of the table's regions. Empty means all.
 	Regions []string
@@ -148,6 +148,26 @@ func (d *Demo) Nodes() []*Node {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Clone(d.nodes)
+}
+
+// NodesIn lists the nodes of a region.
+func (d *Demo) NodesIn(region string) []*Node {
+	return slices.DeleteFunc(d.Nodes(), func(n *Node) bool { return n.Region != region })
+}
+
+// ServiceURL lists the brokers among the nodes. It is empty if there is none.
+func ServiceURL(nodes ...*Node) string {
+	const scheme = "pulsar://"
+	var hosts []string
+	for _, n := range nodes {
+		if n.ServiceURL != "" {
+			hosts = append(hosts, strings.TrimPrefix(n.ServiceURL, scheme))
+		}
+	}
+	if len(hosts) == 0 {
+		return ""
+	}
+	return scheme + strings.Join(hosts, ",")
 }
 
 // Node is the node with the given name, or the first of the region with that

@@ -31,14 +31,18 @@ func (d *Demo) metaNodes() []*Node {
 	if s, ok := d.Mode().(Stretched); !ok || len(s.Etcd) > 0 {
 		return nil
 	}
-	return slices.DeleteFunc(d.Nodes(), func(n *Node) bool { return !n.Has(netmap.Meta) || n.State() == Removed })
+	return metaAmong(d.Nodes())
 }
 
-// voters asks the running members of etcd, and gives those that answer and vote.
-func (d *Demo) voters(ctx context.Context) (map[*Node]meta.Standing, error) {
+func metaAmong(nodes []*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !n.Has(netmap.Meta) || n.State() == Removed })
+}
+
+// askVoters asks the running members of etcd, and gives those that answer and vote.
+func askVoters(ctx context.Context, members []*Node) (map[*Node]meta.Standing, error) {
 	var mu sync.Mutex
 	voters := map[*Node]meta.Standing{}
-	return voters, each(d.metaNodes(), func(n *Node) error {
+	return voters, each(members, func(n *Node) error {
 		if n.State() != Running {
 			return nil
 		}
@@ -57,18 +61,20 @@ func (d *Demo) voters(ctx context.Context) (map[*Node]meta.Standing, error) {
 
 // AwaitVoters waits until the embedded etcd has all the voters that it is going
 // to have, each running and aware of a leader.
-func (d *Demo) AwaitVoters(ctx context.Context) error {
+func (d *Demo) AwaitVoters(ctx context.Context) error { return awaitVoters(ctx, d.metaNodes) }
+
+func awaitVoters(ctx context.Context, members func() []*Node) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	return poll(ctx, func() error {
-		voters, err := d.voters(ctx)
+		voters, err := askVoters(ctx, members())
 		ready := 0
 		for _, standing := range voters {
 			if standing.Leader != 0 {
 				ready++
 			}
 		}
-		if want := meta.Voters(len(d.metaNodes())); err == nil && ready < want {
+		if want := meta.Voters(len(members())); err == nil && ready < want {
 			return fmt.Errorf("%d of etcd's %d voters are ready", ready, want)
 		}
 		return err
@@ -84,7 +90,7 @@ func (d *Demo) EtcdLeader(ctx context.Context) (leader *Node, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	err = poll(ctx, func() error {
-		voters, err := d.voters(ctx)
+		voters, err := askVoters(ctx, d.metaNodes())
 		followers := map[uint64]int{}
 		for _, standing := range voters {
 			followers[standing.Leader]++
@@ -109,7 +115,7 @@ func (d *Demo) SetEtcdLeader(ctx context.Context, target string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	voters, err := d.voters(ctx)
+	voters, err := askVoters(ctx, d.metaNodes())
 	successor, ok := voters[nodes[0]]
 	if !ok {
 		return errors.Join(fmt.Errorf("node %s is not a running voter of etcd", nodes[0].Name), err)

@@ -18,7 +18,10 @@ import (
 
 // MaxRegions is the most regions that a demo runs. Each costs a process or
 // more, and the paths between them grow with the square.
-const MaxRegions = 8
+const MaxRegions = 10
+
+// MaxEdges is the most edges that a hub has.
+const MaxEdges = 24
 
 // MaxNodes is the most nodes that a demo runs, in all regions together.
 const MaxNodes = 32
@@ -63,7 +66,9 @@ func planLayout(options Options) (*layout, error) {
 		return nil, err
 	}
 	table := options.RoundTrips
-	if table == nil {
+	if table == nil && saved == nil && options.Mode.Name() == (Hub{}).Name() {
+		table = hubTable()
+	} else if table == nil {
 		table = saved.table()
 	}
 	l := &layout{Version: layoutVersion, Mode: options.Mode.Name(), Regions: options.Regions}
@@ -156,8 +161,12 @@ func (l *layout) table() *wan.Table {
 }
 
 func (l *layout) takeRoundTrips(table *wan.Table) error {
-	if len(l.Regions) == 0 || len(l.Regions) > MaxRegions {
-		return fmt.Errorf("a demo takes 1 to %d regions, not %d; pick some of %s", MaxRegions, len(l.Regions), listRegions(table))
+	hub, most := l.Mode == Hub{}.Name(), MaxRegions
+	if hub {
+		most = 1 + MaxEdges
+	}
+	if len(l.Regions) == 0 || len(l.Regions) > most {
+		return fmt.Errorf("a demo takes 1 to %d regions, not %d; pick some of %s", most, len(l.Regions), listRegions(table))
 	}
 	for i, region := range l.Regions {
 		if len(l.Regions) > 1 && !slices.Contains(table.Regions(), region) {
@@ -177,7 +186,9 @@ func (l *layout) takeRoundTrips(table *wan.Table) error {
 				continue
 			}
 			trip, ok := table.RoundTrip(from, to)
-			if !ok {
+			if !ok && hub && from != l.Regions[0] && to != l.Regions[0] {
+				continue // Edges never speak to each other.
+			} else if !ok {
 				return fmt.Errorf("the table has no round trip between %s and %s", from, to)
 			}
 			l.RoundTrips = append(l.RoundTrips, roundTrip{from, to, trip})

@@ -24,12 +24,12 @@ func star(hub string, others ...string) *wan.Table {
 
 func TestUnusableRegionsAreRefused(t *testing.T) {
 	for want, options := range map[string]Options{
-		"1 to 8 regions, not 9; pick some of a, b": {RoundTrips: star("a", "b", "c", "d", "e", "f", "g", "h", "i")},
-		"a link takes two regions":                 {Regions: []string{"east"}},
-		`"north" is not one of east, central`:      {Regions: []string{"east", "north"}},
-		"no round trip between b and c":            {RoundTrips: star("a", "b", "c")},
-		`"A" is named twice`:                       {RoundTrips: star("a", "A")},
-		`region "../b" must be`:                    {RoundTrips: star("a", "../b")},
+		"1 to 10 regions, not 11; pick some of a, b": {RoundTrips: star("a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k")},
+		"a link takes two regions":                   {Regions: []string{"east"}},
+		`"north" is not one of east, central`:        {Regions: []string{"east", "north"}},
+		"no round trip between b and c":              {RoundTrips: star("a", "b", "c")},
+		`"A" is named twice`:                         {RoundTrips: star("a", "A")},
+		`region "../b" must be`:                      {RoundTrips: star("a", "../b")},
 	} {
 		options.DataDir, options.Mode = t.TempDir(), Linked{}
 		_, err := Start(t.Context(), options)

@@ -69,25 +69,30 @@ func (s Stretched) plan(regions []string, earlier []NodeSpec) (nodes []NodeSpec,
 	return nodes, nil
 }
 
-func (s Stretched) command(ctx context.Context, n *Node) (args, env []string, _ error) {
-	args = []string{"node", "--cluster=" + stretchedCluster, "--name=" + n.Name}
+func (s Stretched) command(ctx context.Context, n *Node) (args, env []string, err error) {
+	args, env, err = memberCommand(ctx, n, stretchedCluster, n.demo.Nodes())
+	if len(s.Etcd) > 0 {
+		args = append(args, "--etcd="+strings.Join(s.Etcd, ","))
+	}
+	return args, env, err
+}
+
+// memberCommand is the command of one of a cluster's nodes. The first founds it.
+func memberCommand(ctx context.Context, n *Node, cluster string, nodes []*Node) (args, env []string, _ error) {
+	args = []string{"node", "--cluster=" + cluster, "--name=" + n.Name}
 	if n.Zone != "" {
 		args = append(args, "--zone="+n.Zone)
 	}
 	for _, role := range n.Roles {
 		args = append(args, "--roles="+string(role))
 	}
-	if len(s.Etcd) > 0 {
-		args = append(args, "--etcd="+strings.Join(s.Etcd, ","))
-	}
-	nodes := n.demo.Nodes()
 	switch {
 	case n.entered():
 		return args, nil, nil
 	case n == nodes[0] && !slices.ContainsFunc(nodes, (*Node).entered):
 		return append(args, "--init"), nil, nil
 	}
-	token, err := n.demo.joinToken(ctx)
+	token, err := joinToken(ctx, nodes)
 	// Every user of the machine can read a command line.
 	return args, []string{"LONGHAUL_JOIN=" + token}, err
 }
@@ -100,11 +105,11 @@ func (n *Node) entered() bool {
 	return err == nil
 }
 
-// joinToken waits until some running node makes a token.
-func (d *Demo) joinToken(ctx context.Context) (token string, err error) {
+// joinToken waits until one of a cluster's nodes makes a token.
+func joinToken(ctx context.Context, nodes []*Node) (token string, err error) {
 	err = poll(ctx, func() error {
 		failure := errors.New("no node is running that could admit it")
-		for _, n := range d.running() {
+		for _, n := range running(nodes) {
 			asking, cancel := context.WithTimeout(ctx, askTimeout)
 			answer, err := client.New(n.AdminURL).JoinToken(asking, time.Hour)
 			cancel()
@@ -117,8 +122,8 @@ func (d *Demo) joinToken(ctx context.Context) (token string, err error) {
 	return token, err
 }
 
-func (d *Demo) running() []*Node {
-	return slices.DeleteFunc(d.Nodes(), func(n *Node) bool { return n.State() != Running })
+func running(nodes []*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n.State() != Running })
 }
 
 // poll tries until it succeeds or the context ends.
@@ -148,9 +153,17 @@ func (Stretched) start(ctx context.Context, n *Node) error {
 }
 
 func (Stretched) bringUp(ctx context.Context, d *Demo, _ bool) error {
+	if err := startMembers(ctx, d.Nodes()); err != nil {
+		return err
+	}
+	return d.AwaitVoters(ctx)
+}
+
+// startMembers starts the nodes of one cluster.
+func startMembers(ctx context.Context, nodes []*Node) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	_ = each(d.Nodes(), func(n *Node) error {
+	_ = each(nodes, func(n *Node) error {
 		if n.State() == Removed {
 			return nil
 		}
@@ -159,10 +172,7 @@ func (Stretched) bringUp(ctx context.Context, d *Demo, _ bool) error {
 		}
 		return nil
 	})
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	return d.AwaitVoters(ctx)
+	return context.Cause(ctx)
 }
 
 // AddRegion adds a region without nodes to a stretched demo, given its round
@@ -173,7 +183,7 @@ func (d *Demo) AddRegion(region string, roundTrips map[string]time.Duration) err
 		for other, trip := range roundTrips {
 			table.Set(region, other, trip)
 		}
-		grown := layout{Regions: append(slices.Clone(l.Regions), region)}
+		grown := layout{Mode: l.Mode, Regions: append(slices.Clone(l.Regions), region)}
 		if err := grown.takeRoundTrips(table); err != nil {
 			return fmt.Errorf("%w: %w", ErrRegions, err)
 		}

@@ -173,7 +173,7 @@ func (l load) flowsFor(duration time.Duration) {
 // verify reads everything back through the nodes.
 func (l load) verify(through ...*demo.Node) {
 	l.t.Helper()
-	require.Empty(l.t, l.Verify(patiently(l.t), faults.ServiceURL(through...)))
+	require.Empty(l.t, l.Verify(patiently(l.t), demo.ServiceURL(through...)))
 }
 
 // newProducer has the client's default keep-alive, so it stays with a silent

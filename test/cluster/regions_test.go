@@ -18,7 +18,7 @@ func TestAFourthRegionReplacesTheFirst(t *testing.T) {
 	d := start(t, faults.ThreeRegions.Nodes...)
 	east, central, west := d.Node("east"), d.Node("central"), d.Node("west")
 	// The clients in the east outlive its broker, so they know another.
-	load := startLoadAt(t, east, append(faults.Sites(central, west), workload.Site{Region: "east", ServiceURL: faults.ServiceURL(east, central)})...)
+	load := startLoadAt(t, east, append(faults.Sites(central, west), workload.Site{Region: "east", ServiceURL: demo.ServiceURL(east, central)})...)
 
 	require.NoError(t, d.AddRegion("north", map[string]time.Duration{
 		"east": 50 * time.Millisecond, "central": 20 * time.Millisecond, "west": 35 * time.Millisecond,

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -135,6 +136,46 @@ func TestDemoShowsTrafficBetweenRegionsFromAFile(t *testing.T) {
 	require.Zero(t, d.stop(t, syscall.SIGINT))
 }
 
+func TestAHubAnswersItsEdgesThroughACutAndAKill(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	d := startDemo(t, "--mode", "hub", "--regions", "hub,oslo,tokyo", "--data-dir", dir)
+	hints := map[string]string{}
+	for _, verb := range []string{"cut", "heal", "kill", "start", "verify"} {
+		hints[verb], _, _ = strings.Cut(d.awaitLine(t, " "+verb+" "), "#")
+	}
+	try := func(verb string) {
+		hint := command(t.Context())
+		hint.Path, hint.Args = "/bin/sh", []string{"sh", "-c", hints[verb]}
+		output, err := hint.CombinedOutput()
+		require.NoError(t, err, "%s\n%s", hints[verb], output)
+	}
+	// tokyo reads its counts from the next line of progress that has some text.
+	tokyo := func(text string) (sold, answered int) {
+		progress := d.awaitLine(t, text)
+		require.NotContains(t, progress, "wrong")
+		_, counts, _ := strings.Cut(progress, "; tokyo sold ")
+		_, err := fmt.Sscanf(counts, "%d, answered %d", &sold, &answered)
+		require.NoError(t, err, progress)
+		return sold, answered
+	}
+
+	try("cut")
+	sold, answered := tokyo("hub and tokyo are cut off")
+	for sold < answered+5 {
+		sold, answered = tokyo("hub and tokyo are cut off")
+	}
+	try("kill")
+	try("heal")
+	try("start")
+	for answered <= sold {
+		_, answered = tokyo("world total")
+	}
+	try("verify")
+	require.Zero(t, d.stop(t, syscall.SIGINT))
+	run(t, "", "demo", "--data-dir", dir, "--regions", "oslo,hub,tokyo").requireFailure(t, 2, "the hub of this data directory is hub")
+}
+
 func TestAFrozenRegionCatchesUp(t *testing.T) {
 	t.Parallel()
 	d := demotest.Start(t, "east", "west")
@@ -155,7 +196,6 @@ func TestTheDefaultDemoOutlivesARegion(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	run(t, "", "demo", "--data-dir", dir, "--nodes", "0").requireFailure(t, 2, "--nodes")
-	run(t, "", "demo", "--data-dir", dir, "--nodes", "2", "--mode", "linked").requireFailure(t, 2, "--mode stretched")
 
 	d := startDemo(t, "--data-dir", dir)
 	d.awaitLine(t, "owner east-1")

@@ -70,16 +70,15 @@ func (c *census) follow(ctx context.Context, logs []names.Topic) {
 	for _, log := range logs {
 		looking.Go(func() {
 			for sleep(ctx, censusEvery) {
-				c.look(ctx, log)
+				c.look(ctx, log, c.cluster.Nodes())
 			}
 		})
 	}
 	looking.Wait()
 }
 
-// look returns who has a log's posts now, or nothing if no node says.
-func (c *census) look(ctx context.Context, log names.Topic) map[post]string {
-	nodes := c.cluster.Nodes()
+// look returns who has a log's posts now among a cluster's nodes, or nothing if no node says.
+func (c *census) look(ctx context.Context, log names.Topic, nodes []*demo.Node) map[post]string {
 	up := slices.IndexFunc(nodes, running)
 	if up < 0 {
 		return nil

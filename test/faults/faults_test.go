@@ -11,11 +11,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/test/planted/bugs"
 )
 
 const (
 	shortRun = 20 * time.Second
+	// shortLinkedRun is what linked topologies get of a short run.
+	shortLinkedRun = 10 * time.Second
 	// thoroughRun is long enough to deal every fault a few times.
 	thoroughRun = 20 * time.Minute
 )
@@ -72,9 +75,22 @@ func TestFaults(t *testing.T) {
 	o.Program, err = Build(t.TempDir(), clock)
 	require.NoError(t, err)
 
-	// The runs mostly wait, so all go at once whatever -parallel is.
+	runTogether(t, o, ThreeRegions, OneRegion, Witness, Uneven)
+	if o.Duration != shortRun {
+		runTogether(t, o, Mesh, Hub, Relay, Pair)
+		return
+	}
+	// Few steps fit, so they are short, and of the faults that say most about links.
+	if o.Duration, o.MaxHold = shortLinkedRun, time.Second; *only == "" {
+		o.Faults = []Fault{KillNode, Freeze, Cut, Move, Pause, Reroute}
+	}
+	runTogether(t, o, Hub, Relay)
+}
+
+// runTogether runs all at once whatever -parallel is, as they mostly wait.
+func runTogether(t *testing.T, o Options, topologies ...Topology) {
 	var runs sync.WaitGroup
-	for _, topology := range []Topology{ThreeRegions, OneRegion, Witness, Uneven} {
+	for _, topology := range topologies {
 		runs.Go(func() {
 			t.Run(topology.Name, func(t *testing.T) {
 				o := o
@@ -104,8 +120,24 @@ func TestTheSeedFixesTheSchedule(t *testing.T) {
 		dealt = append(dealt, s.faults[0])
 		require.False(t, slices.Contains(s.faults, WipeDisk) && len(s.faults) > 1, "a wipe must come alone")
 	}
-	require.ElementsMatch(t, AllFaults, dealt[:len(AllFaults)])
+	require.ElementsMatch(t, AllFaults, append(dealt[:len(AllFaults)-2], Pause, Reroute))
 	for _, s := range first(1, OneRegion) {
 		require.NotContains(t, s.faults, Isolate)
+	}
+}
+
+func TestDetoursStayWithinTheRoutes(t *testing.T) {
+	for _, topology := range []Topology{Mesh, Hub, Relay, Pair} {
+		routes, err := spell(topology.Routes)
+		require.NoError(t, err)
+		usual := catalog.Policies{Routes: routes}
+		for _, detour := range topology.Detours {
+			routes, err := spell(detour)
+			require.NoError(t, err)
+			for _, r := range routes {
+				require.True(t, usual.Routed(r.From, r.To), "%s: %+v", detour, r)
+				require.True(t, usual.Sends(r.Upstream(), r.To) || usual.Sends(r.To, r.Upstream()), "%s: %+v", detour, r)
+			}
+		}
 	}
 }

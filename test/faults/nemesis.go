@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -40,6 +41,9 @@ type nemesis struct {
 	disk    *disk
 	census  *census
 	journal *slog.Logger
+	// routes are those of a linked topology, and undo ends its pauses and detours.
+	routes catalog.Policies
+	undo   []func(context.Context) error
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
@@ -98,7 +102,7 @@ func (n *nemesis) victim(ctx context.Context, dice *rand.Rand, aim role) *demo.N
 	if aim == anyRole {
 		return victim
 	}
-	posts := n.census.look(ctx, log)
+	posts := n.census.look(ctx, log, n.clusterOf(victim))
 	owner := posts[post{log, ownerRole, ""}]
 	var others []string
 	for p, node := range posts {
@@ -172,6 +176,11 @@ func (n *nemesis) inject(ctx context.Context, fault Fault, dice *rand.Rand) erro
 	case Move:
 		n.move(ctx, dice)
 		return nil
+	case Pause:
+		n.pause(ctx, victim, dice)
+		return nil
+	case Reroute:
+		return n.reroute(ctx, victim, dice)
 	case Shift:
 		n.shift(ctx, dice)
 		return nil
@@ -235,17 +244,18 @@ func (n *nemesis) shift(ctx context.Context, dice *rand.Rand) {
 	}
 }
 
-// move sends every log to some broker. Under another fault a move may be refused.
+// move sends every log to some broker of each cluster. Under another fault a move may be refused.
 func (n *nemesis) move(ctx context.Context, dice *rand.Rand) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	brokers := n.nodes(func(node *demo.Node) bool { return node.Has(netmap.Broker) })
 	var moves sync.WaitGroup
 	for _, log := range n.logs {
-		to := pick(dice, brokers)
-		moves.Go(func() {
-			n.journal.Info(string(Move), "topic", log, "to", to.Name, "error", client.New(to.AdminURL).MoveTopic(ctx, log, to.Name))
-		})
+		for _, to := range n.oneOfEachCluster(dice, brokers) {
+			moves.Go(func() {
+				n.journal.Info(string(Move), "topic", log, "to", to.Name, "error", client.New(to.AdminURL).MoveTopic(ctx, log, to.Name))
+			})
+		}
 	}
 	moves.Wait()
 }
@@ -296,7 +306,7 @@ func (n *nemesis) heal(ctx context.Context) (err error) {
 			err = errors.Join(err, n.cluster.Stop(n.disk.node))
 		}
 	}
-	return errors.Join(err, n.onAll(func(node *demo.Node) error {
+	err = errors.Join(err, n.onAll(func(node *demo.Node) error {
 		switch node.State() {
 		case demo.Failed, demo.Removed:
 			return fmt.Errorf("node %s ended by itself", node.Name)
@@ -305,6 +315,11 @@ func (n *nemesis) heal(ctx context.Context) (err error) {
 		}
 		return n.cluster.Start(ctx, node.Name)
 	}))
+	for _, undo := range n.undo {
+		err = errors.Join(err, n.insist(ctx, undo))
+	}
+	n.undo = nil
+	return err
 }
 
 // reviveMetaMember is the one thing that the nemesis does as an operator. An

@@ -85,7 +85,9 @@ func Run(t *testing.T, o Options) check.Findings {
 
 	counting, stopCounting := context.WithCancel(ctx)
 	var counter sync.WaitGroup
-	counter.Go(func() { n.census.follow(counting, n.logs) })
+	if !o.Topology.linked() {
+		counter.Go(func() { n.census.follow(counting, n.logs) })
+	}
 
 	err, end := n.settle(ctx), time.Now().Add(o.Duration)
 	for s := range schedule(o) {
@@ -107,14 +109,17 @@ func Run(t *testing.T, o Options) check.Findings {
 	// Reading back takes longer after a long run.
 	reading, cancel := context.WithTimeout(ctx, o.Patience+o.Duration/10)
 	defer cancel()
-	if len(n.load.Verify(reading, ServiceURL(n.cluster.Nodes()...))) == 0 {
+	if len(n.verify(reading)) == 0 {
 		if err := n.awaitHealth(ctx, repairedFor); err != nil {
 			n.load.Report(check.Stalled, "%v", err)
 		}
 	}
 	findings := n.load.Findings()
-	n.journal.Info("end", "acked", n.load.Acked(), "findings", findings.String(),
-		"owners", n.census.turnover(ownerRole), "homes", n.census.turnover(homeRole), "shadows", n.census.turnover(shadowRole))
+	n.journal.Info("end", "acked", n.load.Acked(), "findings", findings.String())
+	if o.Topology.linked() {
+		return findings
+	}
+	n.journal.Info("turnover", "owners", n.census.turnover(ownerRole), "homes", n.census.turnover(homeRole), "shadows", n.census.turnover(shadowRole))
 	if o.Thorough && len(findings) == 0 {
 		require.Empty(t, n.census.missed(o.Topology), "the run proves less than it should")
 	}
@@ -150,8 +155,15 @@ func setUp(ctx context.Context, t *testing.T, o Options) *nemesis {
 		require.NoError(t, shiftClock(dataDir(spec), 0))
 	}
 
+	var mode demo.Mode = demo.Stretched{Nodes: specs}
+	var routed func(from, to string) bool
+	if o.Topology.linked() {
+		n.routes.Routes, err = spell(o.Topology.Routes)
+		require.NoError(t, err)
+		mode, routed = demo.Linked{Nodes: specs, Routes: n.routes.Routes}, n.routes.Routed
+	}
 	n.cluster, err = demo.Start(ctx, demo.Options{
-		Binary: o.Program, DataDir: dir, Mode: demo.Stretched{Nodes: specs}, Regions: o.Topology.Regions(), Logger: n.journal,
+		Binary: o.Program, DataDir: dir, Mode: mode, Regions: o.Topology.Regions(), Logger: n.journal,
 	})
 	require.NoError(t, err)
 	t.Cleanup(n.cluster.Close)
@@ -167,11 +179,12 @@ func setUp(ctx context.Context, t *testing.T, o Options) *nemesis {
 	topics := topicsOf(o.Topology)
 	for _, topic := range topics {
 		require.NoError(t, api.CreateTopic(starting, fullName(t, topic.Name), topic.Partitions))
+		require.NoError(t, n.awaitTopic(starting, fullName(t, topic.Name), topic.Partitions))
 		for _, log := range topic.Logs() {
 			n.logs = append(n.logs, fullName(t, log))
 		}
 	}
-	n.load, err = workload.Start(starting, workload.Options{Sites: Sites(n.cluster.Nodes()...), Topics: topics, Rate: o.Rate})
+	n.load, err = workload.Start(starting, workload.Options{Sites: Sites(n.cluster.Nodes()...), Topics: topics, Rate: o.Rate, Routed: routed})
 	require.NoError(t, err)
 	t.Cleanup(n.load.Close)
 	return n

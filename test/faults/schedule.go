@@ -28,16 +28,24 @@ const (
 	FullDisk   Fault = "full-disk"
 	WipeDisk   Fault = "wipe-disk"  // a node returns empty, under its old name and address
 	ClockJump  Fault = "clock-jump" // needs a build with ShiftableClock
+	Pause      Fault = "pause"      // one side pauses a link
+	Reroute    Fault = "reroute"    // one cluster sets other routes, and later the old ones again
 )
 
 // AllFaults lists every fault.
 var AllFaults = []Fault{
 	KillNode, KillHome, KillShadow, KillRegion, KillAll, Freeze, Isolate, Cut, CutOneWay, Restart, Move, Shift, FullDisk, WipeDisk, ClockJump,
+	Pause, Reroute,
 }
 
 // fits says whether the fault means anything of its own in a topology. The
 // emulated network runs between regions only.
 func (f Fault) fits(t Topology) bool {
+	if t.linked() {
+		return !slices.Contains([]Fault{KillHome, KillShadow, Shift, WipeDisk}, f)
+	} else if f == Pause || f == Reroute {
+		return false
+	}
 	return len(t.Regions()) > 1 || !slices.Contains([]Fault{KillHome, KillShadow, KillRegion, Isolate, Cut, CutOneWay, Shift}, f)
 }
 

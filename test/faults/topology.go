@@ -2,20 +2,25 @@ package faults
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/test/faults/workload"
 )
 
-// Topology is the shape of a cluster. Its regions are the demo's.
+// Topology is the shape of a cluster, or of linked ones. Its regions are the demo's.
 type Topology struct {
 	Name  string
 	Nodes []demo.NodeSpec
 	// Local puts half the topics in a namespace with local durability, which other
 	// regions read from trailing copies. Only a region with two stores is then wiped.
 	Local bool
+	// Routes, if set, make each region a cluster of its own. They are written as for
+	// `namespace set --replicate`, and lead from the first region to all others.
+	Routes string
+	// Detours are what Reroute sets for a while. They need no other links than Routes,
+	// and bring nothing to a cluster that Routes do not.
+	Detours []string
 }
 
 // The topologies.
@@ -36,6 +41,27 @@ var (
 	}}
 )
 
+// The linked topologies.
+var (
+	Mesh = Topology{Name: "mesh", Nodes: ThreeRegions.Nodes, Routes: "east,central,west", Detours: []string{
+		"east>central>west,west>central>east", "east>west>central,central>west>east", "east,west", "east>central,west>central",
+	}}
+	// Hub has three brokers at the hub. The edges must never get each other's messages.
+	Hub = Topology{Name: "hub", Routes: "east>central,west>central,central>east,central>west", Nodes: []demo.NodeSpec{
+		{Name: "central-1", Region: "central"}, {Name: "central-2", Region: "central"}, {Name: "central-3", Region: "central"},
+		{Name: "east-1", Region: "east"}, {Name: "west-1", Region: "west"},
+	}, Detours: []string{"east>central,west>central", "central,west"}}
+	// Relay has no link between east and west, and brings nothing to the east.
+	Relay = Topology{Name: "relay", Nodes: ThreeRegions.Nodes, Routes: "east>central>west,west>central", Detours: []string{
+		"east>central,central>west", "east>central>west", "east>central,west>central",
+	}}
+	Pair = Topology{Name: "pair", Routes: "east,west", Detours: []string{"east>west", "west>east"}, Nodes: slices.Concat(OneRegion.Nodes, []demo.NodeSpec{
+		{Name: "west-1", Region: "west", Zone: "a"}, {Name: "west-2", Region: "west", Zone: "b"}, {Name: "west-3", Region: "west", Zone: "c"},
+	})}
+)
+
+func (t Topology) linked() bool { return t.Routes != "" }
+
 // Regions lists the regions that have nodes.
 func (t Topology) Regions() (regions []string) {
 	for _, n := range t.Nodes {
@@ -46,28 +72,13 @@ func (t Topology) Regions() (regions []string) {
 	return regions
 }
 
-// ServiceURL lists the brokers among the nodes. It is empty if there is none.
-func ServiceURL(nodes ...*demo.Node) string {
-	const scheme = "pulsar://"
-	var hosts []string
-	for _, n := range nodes {
-		if n.Has(netmap.Broker) {
-			hosts = append(hosts, strings.TrimPrefix(n.ServiceURL, scheme))
-		}
-	}
-	if len(hosts) == 0 {
-		return ""
-	}
-	return scheme + strings.Join(hosts, ",")
-}
-
 // Sites has one site for each region, which knows only that region's brokers
 // among the nodes.
 func Sites(nodes ...*demo.Node) (sites []workload.Site) {
 	for _, n := range nodes {
 		if n.Has(netmap.Broker) && !slices.ContainsFunc(sites, func(s workload.Site) bool { return s.Region == n.Region }) {
 			local := slices.DeleteFunc(slices.Clone(nodes), func(other *demo.Node) bool { return other.Region != n.Region })
-			sites = append(sites, workload.Site{Region: n.Region, ServiceURL: ServiceURL(local...)})
+			sites = append(sites, workload.Site{Region: n.Region, ServiceURL: demo.ServiceURL(local...)})
 		}
 	}
 	return sites

@@ -21,16 +21,17 @@ const (
 
 // snapshot is everything that a view shows.
 type snapshot struct {
-	stretched bool
-	dataDir   string
-	age       time.Duration
-	nodes     []nodeState
-	pairs     []pairState
-	route     pairState // the pair that the traffic crosses; zero if none
+	stretched, hub bool
+	dataDir        string
+	age            time.Duration
+	nodes          []nodeState
+	pairs          []pairState
+	route          pairState // the pair that the traffic crosses; zero if none
 	// from and to are the regions of the traffic's producer and consumer.
 	from, to string
 	cluster  clusterState
 	traffic  *traffic.Report
+	totals   *traffic.HubReport
 	flowing  bool            // messages arrived in the last poll interval
 	history  []time.Duration // the traffic's worst latency or lag in each poll interval
 }
@@ -107,11 +108,15 @@ func watch(ctx context.Context, s Screen) *monitor {
 		return m
 	}
 	for _, region := range s.Demo.Regions() {
-		admin := client.New(s.Demo.Node(region).AdminURL)
+		nodes, admins := s.Demo.NodesIn(region), map[*demo.Node]*client.Client{}
+		for _, n := range nodes {
+			admins[n] = client.New(n.AdminURL)
+		}
 		poll(func() {
 			ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 			defer cancel()
-			links, _ := admin.Links(ctx) // Without an answer the links show as unknown.
+			up := max(0, slices.IndexFunc(nodes, func(n *demo.Node) bool { return n.State() == demo.Running }))
+			links, _ := admins[nodes[up]].Links(ctx) // Without an answer the links show as unknown.
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.links[region] = links
@@ -157,7 +162,11 @@ func (m *monitor) snapshot() snapshot {
 		s.nodes = append(s.nodes, nodeState{n.Name, n.Region, n.ServiceURL, n.AdminURL, n.LogFile, n.State(), m.isolated(n.Region)})
 	}
 	regions := m.Demo.Regions()
+	_, s.hub = m.Demo.Mode().(demo.Hub)
 	for i, a := range regions {
+		if s.hub && i > 0 {
+			break
+		}
 		for _, b := range regions[i+1:] {
 			s.pairs = append(s.pairs, pairState{m.side(a, b), m.side(b, a)})
 		}
@@ -168,6 +177,9 @@ func (m *monitor) snapshot() snapshot {
 	}
 	if m.Traffic != nil {
 		s.traffic = new(m.Traffic.Report())
+	}
+	if m.Hub != nil {
+		s.totals = new(m.Hub.Report())
 	}
 	return s
 }

@@ -34,7 +34,9 @@ type Screen struct {
 	Demo *demo.Demo
 	// Traffic runs from the demo's first region to its last. It may be nil.
 	Traffic *traffic.Traffic
-	Hints   []Hint
+	// Hub is the traffic of a hub demo. It may be nil.
+	Hub   *traffic.Hub
+	Hints []Hint
 }
 
 // Live draws on a terminal until the context ends, and then restores it.
@@ -76,7 +78,7 @@ func (s Screen) Plain(ctx context.Context, w io.Writer) error {
 	}
 	return every(ctx, plainInterval, func() error {
 		now := m.snapshot()
-		if now.traffic == nil || now.traffic.Published == 0 {
+		if now.totals == nil && (now.traffic == nil || now.traffic.Published == 0) {
 			return nil
 		}
 		_, err := fmt.Fprintln(w, time.Now().Format(time.TimeOnly), plainProgress(now))

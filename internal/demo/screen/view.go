@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/longhaul-mq/longhaul/internal/demo"
+	"github.com/longhaul-mq/longhaul/internal/demo/traffic"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/wan"
 )
@@ -33,6 +35,7 @@ func liveView(s snapshot, hints []Hint, width int) []line {
 	return slices.Concat(
 		title, gap,
 		trafficLines(s, min(width-2, designWidth)),
+		hubLines(s),
 		nodeLines(s), gap,
 		between(s), gap,
 		hintLines(hints, width),
@@ -46,6 +49,8 @@ func summary(s snapshot) string {
 		regions[n.region] = true
 	}
 	switch {
+	case s.hub:
+		return fmt.Sprintf("a hub and %s on an emulated wide-area network", english.Plural(len(regions)-1, "edge", ""))
 	case !s.stretched:
 		return fmt.Sprintf("%d linked regions on an emulated wide-area network", len(regions))
 	case len(regions) == 1:
@@ -60,7 +65,7 @@ func trafficLines(s snapshot, width int) []line {
 		return nil
 	}
 	verdict := green.of("in order, none lost, none twice")
-	if fault := trafficFault(s); fault != "" {
+	if fault := trafficFault(*t); fault != "" {
 		verdict = red.of(fault)
 	}
 	lines := []line{
@@ -98,8 +103,8 @@ func trafficLines(s snapshot, width int) []line {
 }
 
 // trafficFault is empty while all is well.
-func trafficFault(s snapshot) string {
-	switch t := s.traffic; {
+func trafficFault(t traffic.Report) string {
+	switch {
 	case t.Err != nil:
 		return t.Err.Error()
 	case t.Skipped > 0 || t.Repeated > 0:
@@ -252,16 +257,24 @@ func plainIntroduction(s snapshot, hints []Hint) string {
 	return out.String()
 }
 
-func plainProgress(s snapshot) line {
+func plainTraffic(s snapshot) line {
+	if s.totals != nil {
+		return plainTotals(*s.totals)
+	}
 	t := s.traffic
 	l := essential.line(normal.f("%s to %s: published %d, arrived %d, latency %s, lag %s", s.from, s.to,
 		t.Published, t.Arrived, duration(t.Median), duration(t.Lag.Round(time.Millisecond))))
 	if s.stretched {
 		l.spans = append(l.spans, normal.f(", publish %s, owner %s", duration(t.Receipt), cmp.Or(s.cluster.owner.Node, "unknown")))
 	}
-	if fault := trafficFault(s); fault != "" {
+	if fault := trafficFault(*t); fault != "" {
 		l.spans = append(l.spans, normal.of("; "+fault))
 	}
+	return l
+}
+
+func plainProgress(s snapshot) line {
+	l := plainTraffic(s)
 	for _, p := range s.pairs {
 		if p.cut() {
 			l.spans = append(l.spans, normal.f("; %s and %s are cut off", p.a.region, p.b.region))

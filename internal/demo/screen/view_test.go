@@ -76,3 +76,17 @@ func TestLiveViewFitsAnyTerminalAndNeverShortensACommand(t *testing.T) {
 		}
 	}
 }
+
+func TestAHubViewShowsTheTotalsAndWhoWaits(t *testing.T) {
+	s := cutOff()
+	s.hub, s.traffic, s.totals = true, nil, &traffic.HubReport{World: 4000, Edges: []traffic.EdgeReport{
+		{Name: "west", Report: *s.traffic, Collected: 1100, Total: 1000, Known: 3500},
+	}}
+	page := func() string { return strings.Join(fit(liveView(s, nil, 80), 80, 24, false), "\n") }
+	for _, want := range []string{"a hub and 1 edge ", "$4,000 from 1,100 sales", "sum agrees", "25%", "waits 12.0 s", "$3,500"} {
+		require.Contains(t, page(), want)
+	}
+	s.totals.Edges[0].Skipped = 1
+	require.NotContains(t, page(), "sum agrees")
+	require.Contains(t, plainProgress(s).String(), "west sold 1240, answered 1000, round trip 31.5 ms (wrong: 1 skipped")
+}

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -49,6 +50,18 @@ func (t *tally) backlogged() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.waiting) >= maxWaiting
+}
+
+// pause waits for the producer's next turn. It is false if the context has ended.
+func (t *tally) pause(ctx context.Context, ticker *time.Ticker) bool {
+	for wait := true; wait; wait = t.backlogged() {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
 }
 
 func (t *tally) publish(number uint64, sent time.Duration) {

@@ -1,6 +1,7 @@
 // Package traffic is the demo's sample application. With the official Pulsar
 // client it publishes numbered orders in one region and consumes them in
-// another, and it keeps count of what arrives, in which order and how late.
+// another, and it keeps count of what arrives, in which order and how late. For a
+// hub and its edges it has a computation instead: see Hub.
 package traffic
 
 import (
@@ -70,24 +71,33 @@ func (t *Traffic) produce(ctx context.Context, producer pulsar.Producer) error {
 		}
 		t.tally.publish(number, sent)
 		t.tally.receipt(time.Since(t.started) - sent)
-		for pause := true; pause; pause = t.tally.backlogged() {
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
-				return nil
-			}
+		if !t.tally.pause(ctx, ticker) {
+			return nil
 		}
 	}
 }
 
 func (t *Traffic) consume(ctx context.Context, consumer pulsar.Consumer) error {
+	return receive(ctx, consumer, func(message pulsar.Message) error {
+		properties := message.Properties()
+		number, numberErr := strconv.ParseUint(properties["number"], 10, 64)
+		sent, sentErr := time.ParseDuration(properties["sent"])
+		if properties["run"] == t.run && numberErr == nil && sentErr == nil {
+			t.tally.arrive(number, Arrival{Text: string(message.Payload()), Latency: time.Since(t.started) - sent})
+		}
+		return nil
+	})
+}
+
+// receive gives each stored message to handle once, until either fails.
+func receive(ctx context.Context, consumer pulsar.Consumer, handle func(pulsar.Message) error) error {
 	ledger, entry := int64(-1), int64(-1)
 	for {
 		message, err := consumer.Receive(ctx)
 		if err != nil {
 			return fmt.Errorf("consuming stopped: %w", err)
 		}
-		now, id, properties := time.Since(t.started), message.ID(), message.Properties()
+		id := message.ID()
 		_ = consumer.AckIDCumulative(id) // The next ack makes up for a lost one.
 
 		// A killed node forgets its latest acks and delivers those messages
@@ -96,10 +106,8 @@ func (t *Traffic) consume(ctx context.Context, consumer pulsar.Consumer) error {
 			continue
 		}
 		ledger, entry = id.LedgerID(), id.EntryID()
-		number, numberErr := strconv.ParseUint(properties["number"], 10, 64)
-		sent, sentErr := time.ParseDuration(properties["sent"])
-		if properties["run"] == t.run && numberErr == nil && sentErr == nil {
-			t.tally.arrive(number, Arrival{Text: string(message.Payload()), Latency: now - sent})
+		if err := handle(message); err != nil {
+			return err
 		}
 	}
 }

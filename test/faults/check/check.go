@@ -4,7 +4,8 @@
 // A [Log] is a plain topic or one partition. Its producers and consumers report
 // each event as it happens, and the order of those calls is the only clock.
 // What is wrong by then is found at once. The rest is found by [Log.Compare],
-// which takes the final log, and by [Log.Finish].
+// which takes the final log, and by [Log.Finish]. A log that several clusters
+// copy to each other is judged by [Log.CompareCopies] instead.
 //
 // A payload names its producer and sequence number, and the rest of it follows
 // from those, so none is kept. A message costs under 200 bytes, however often it
@@ -32,6 +33,8 @@ const (
 	Vanished    Kind = "vanished"    // seen by a consumer, and not in the final log
 	Undelivered Kind = "undelivered" // in the final log, and never seen by a subscription
 	Redelivered Kind = "redelivered" // delivered after the receipt for its ack
+	Strayed     Kind = "strayed"     // in a cluster that no route leads it to
+	Unverified  Kind = "unverified"  // the queue's own comparison of its clusters fails
 	Failed      Kind = "failed"      // a send failed, or a client gave up
 	Stalled     Kind = "stalled"     // no progress although nothing is broken
 )

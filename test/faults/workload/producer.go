@@ -19,6 +19,7 @@ const (
 	// maxPending bounds what a producer keeps through an outage.
 	maxPending   = 2000
 	partitionKey = "partition"
+	regionKey    = "region"
 )
 
 var keys = []string{"a", "b", "c", "d", "e", "f", "g"}
@@ -106,7 +107,7 @@ func (p *producer) send(partition int, key string) {
 	payload, acked := p.histories[partition].Send(key)
 	now := time.Now()
 	message := &pulsar.ProducerMessage{
-		Payload: payload, Key: key, EventTime: now, Properties: map[string]string{partitionKey: strconv.Itoa(partition)},
+		Payload: payload, Key: key, EventTime: now, Properties: map[string]string{partitionKey: strconv.Itoa(partition), regionKey: p.site.Region},
 	}
 	p.pending.Add(1)
 	p.client.SendAsync(context.Background(), message, func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {

@@ -24,7 +24,8 @@ func (w *Workload) Verify(ctx context.Context, serviceURL string) check.Findings
 	return w.Findings()
 }
 
-func (w *Workload) verify(ctx context.Context, serviceURL string) error {
+// flush stops sending, and waits for the answers.
+func (w *Workload) flush(ctx context.Context) {
 	w.stopSending()
 	w.sending.Wait()
 	// Producers that are stuck get half the time, so that the logs are still read.
@@ -42,7 +43,10 @@ func (w *Workload) verify(ctx context.Context, serviceURL string) error {
 			w.Report(check.Stalled, "%v", err)
 		}
 	}
+}
 
+func (w *Workload) verify(ctx context.Context, serviceURL string) error {
+	w.flush(ctx)
 	client, err := connect(serviceURL)
 	if err != nil {
 		return err
@@ -77,6 +81,20 @@ func (w *Workload) verify(ctx context.Context, serviceURL string) error {
 // readBack ends the log with one more message, and reads up to that. So where
 // the log ends is not taken on trust.
 func (l *log) readBack(ctx context.Context, client pulsar.Client) error {
+	last, acked := l.history.Producer("the last").Send(keys[0])
+	messages, err := l.endWith(ctx, client, &pulsar.ProducerMessage{Payload: last, Key: keys[0]}, acked)
+	if err != nil {
+		return err
+	}
+	for _, m := range messages {
+		l.history.Holds(m)
+	}
+	l.history.Compare()
+	return nil
+}
+
+// endWith publishes a message, and returns the log up to and with it.
+func (l *log) endWith(ctx context.Context, client pulsar.Client, last *pulsar.ProducerMessage, acked func(check.ID)) (messages []check.Message, _ error) {
 	var producer pulsar.Producer
 	err := retry(ctx, func() (err error) {
 		producer, err = client.CreateProducer(pulsar.ProducerOptions{
@@ -85,24 +103,15 @@ func (l *log) readBack(ctx context.Context, client pulsar.Client) error {
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	last, acked := l.history.Producer("the last").Send(keys[0])
-	id, err := producer.Send(ctx, &pulsar.ProducerMessage{Payload: last, Key: keys[0]})
+	id, err := producer.Send(ctx, last)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	acked(idOf(id))
-
-	var messages []check.Message
-	if err := retry(ctx, func() (err error) { messages, err = l.readUpTo(ctx, client, last); return err }); err != nil {
-		return err
-	}
-	for _, m := range messages {
-		l.history.Holds(m)
-	}
-	l.history.Compare()
-	return nil
+	err = retry(ctx, func() (err error) { messages, err = l.readUpTo(ctx, client, last.Payload); return err })
+	return messages, err
 }
 
 // readUpTo reads over one connection, or fails: a reader that reconnects may

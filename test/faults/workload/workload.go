@@ -4,6 +4,9 @@
 // Each topic has a producer in every region. Each of its logs has a durable
 // subscription of every type, whose acks ask for receipts, and a reader. The
 // consumers of one subscription are in different regions.
+//
+// Linked clusters have a site each. There a log has one subscription in each cluster,
+// and the clusters' final logs are compared with each other.
 package workload
 
 import (
@@ -63,6 +66,8 @@ type Options struct {
 	Topics []Topic
 	// Rate is in messages a second, over all producers.
 	Rate int
+	// Routed is set if the sites are linked clusters. It says whose messages go where.
+	Routed func(origin, cluster string) bool
 }
 
 // Workload is a running set of clients, and the checker of what they see.
@@ -74,6 +79,8 @@ type Workload struct {
 
 	producers []*producer
 	consumers []*consumer
+	routed    func(origin, cluster string) bool
+	watchers  []*watcher
 	mayRefuse atomic.Bool
 	favoured  atomic.Pointer[favour]
 
@@ -94,7 +101,7 @@ type log struct {
 
 // Start returns once every client has connected. The context bounds only that.
 func Start(ctx context.Context, options Options) (*Workload, error) {
-	w := new(Workload)
+	w := &Workload{routed: options.Routed}
 	w.Favour("", "")
 	var sending, consuming context.Context
 	sending, w.stopSending = context.WithCancel(context.Background())
@@ -111,7 +118,11 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 		first := len(w.logs)
 		for _, name := range topic.Logs() {
 			w.logs = append(w.logs, &log{name, w.Log(name)})
-			w.addConsumers(w.logs[len(w.logs)-1], len(w.logs))
+			if l := w.logs[len(w.logs)-1]; w.routed != nil {
+				w.addWatchers(l)
+			} else {
+				w.addConsumers(l, len(w.logs))
+			}
 		}
 		for _, s := range w.sites {
 			w.producers = append(w.producers, newProducer(w, s, topic, w.logs[first:]))
@@ -123,7 +134,14 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 		opening.Go(func() error { return retry(ctx, c.open) })
 	}
 	for _, l := range w.logs {
-		opening.Go(func() error { return retry(ctx, func() error { return l.keep(w.sites[0].client) }) })
+		for i, s := range w.sites {
+			if i == 0 || w.routed != nil {
+				opening.Go(func() error { return retry(ctx, func() error { return l.keep(s.client) }) })
+			}
+		}
+	}
+	for _, c := range w.watchers {
+		opening.Go(func() error { return retry(ctx, c.open) })
 	}
 	for _, p := range w.producers {
 		opening.Go(func() error { return retry(ctx, p.open) })
@@ -133,6 +151,9 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 		return nil, err
 	}
 	for _, c := range w.consumers {
+		go c.run(consuming)
+	}
+	for _, c := range w.watchers {
 		go c.run(consuming)
 	}
 	every := time.Second * time.Duration(len(w.producers)) / time.Duration(options.Rate)
@@ -194,7 +215,8 @@ func (w *Workload) Acked() (count int64) {
 
 // Progress waits until every producer has an ack for a message that it sent to
 // each log after the call, and every subscription has taken such a message and,
-// if it is durable, has the receipt. Any finding ends the wait too.
+// if it is durable, has the receipt. Linked clusters must each have one from every
+// origin that is routed to them. Any finding ends the wait too.
 func (w *Workload) Progress(ctx context.Context) error {
 	since := time.Now()
 	return retryEvery(ctx, pollEvery, func() error {
@@ -213,6 +235,9 @@ func (w *Workload) Progress(ctx context.Context) error {
 			if c.first && c.newestDone.Load() < since.UnixMilli() {
 				behind = append(behind, fmt.Errorf("%s: %s has no new message", c.log.name, c.subscription))
 			}
+		}
+		for _, c := range w.watchers {
+			behind = append(behind, c.behind(since))
 		}
 		return errors.Join(behind...)
 	})
