@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math"
 	"strings"
+
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 )
 
 // LinkHold names the hold on what this cluster publishes for a destination, by
@@ -37,15 +39,21 @@ func (t *Topic) linkHold() uint64 {
 	if err != nil {
 		return 0
 	}
-	self, held := t.origin.Cluster, uint64(math.MaxUint64)
-	for _, cluster := range policies.Destinations(self) {
-		held = min(held, t.state.holds[LinkHold(cluster)])
-	}
-	for cluster, origins := range policies.Relayed(self) {
-		held = min(held, t.state.holds[RelayHold(cluster, origins)])
-	}
+	held := RoutesHold(policies, t.origin.Cluster, t.state.holds)
 	if held >= t.state.dataEnd {
 		return math.MaxUint64
+	}
+	return held
+}
+
+// RoutesHold returns the lowest of the holds that a cluster keeps for its routes.
+func RoutesHold(policies catalog.Policies, self string, holds map[string]uint64) uint64 {
+	held := uint64(math.MaxUint64)
+	for _, cluster := range policies.Destinations(self) {
+		held = min(held, holds[LinkHold(cluster)])
+	}
+	for cluster, origins := range policies.Relayed(self) {
+		held = min(held, holds[RelayHold(cluster, origins)])
 	}
 	return held
 }

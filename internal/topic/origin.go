@@ -51,6 +51,18 @@ func (m Mark) add(data []byte, checksum uint32) Mark {
 	return Mark{Next: m.Next + 1, Hash: h ^ h>>31}
 }
 
+// Admit returns the part of a run that a topic with this mark lacks, or why the run
+// does not continue what it holds.
+func (m Mark) Admit(run Run) (Run, error) {
+	switch run = run.Since(m.Next); {
+	case run.From.Next > m.Next:
+		return Run{}, fmt.Errorf("%w: %s sent entry %d, and %d is next", ErrOriginGap, run.Origin.Cluster, run.From.Next, m.Next)
+	case run.From.Next == m.Next && !run.From.Matches(m):
+		return Run{}, fmt.Errorf("%w: the first %d entries from %s", ErrOriginDiverged, m.Next, run.Origin.Cluster)
+	}
+	return run, nil
+}
+
 // Placeholder stands for an entry that another cluster must count but not see:
 // two zero bytes, the entry's checksum and its length. Its maker may add to it.
 func Placeholder(data []byte) []byte {
@@ -241,12 +253,10 @@ func (t *Topic) appendCopies(run Run, end Mark, size int) error {
 	if t.phase != serving {
 		return ErrClosed
 	}
-	held := t.state.copied[run.Origin]
-	switch run = run.Since(held.Next); {
-	case run.From.Next > held.Next:
-		return fmt.Errorf("%w: %s sent entry %d, and %d is next", ErrOriginGap, run.Origin.Cluster, run.From.Next, held.Next)
-	case run.From.Next == held.Next && !run.From.Matches(held):
-		return fmt.Errorf("%w: the first %d entries from %s", ErrOriginDiverged, held.Next, run.Origin.Cluster)
+	run, err := t.state.copied[run.Origin].Admit(run)
+	switch {
+	case err != nil:
+		return err
 	case len(run.Entries) == 0:
 		t.share.Give(size)
 		return nil

@@ -207,6 +207,8 @@ type PathState struct {
 	Bytes uint64 // delivered so far
 	// Forwarded counts the connections that set out this way from a forwarded port.
 	Forwarded uint64
+	// Open counts the connections that were dialled this way and have not ended.
+	Open int
 }
 
 // Path reports on one direction. It is the zero PathState for unknown regions.

@@ -21,6 +21,7 @@ const (
 // path is one direction between two regions. It decides when bytes arrive.
 type path struct {
 	delivered, forwarded atomic.Uint64
+	open                 atomic.Int32
 
 	mu        sync.Mutex
 	delay     time.Duration
@@ -33,7 +34,7 @@ type path struct {
 func (p *path) state() PathState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return PathState{Delay: p.delay, Limit: p.rate, Cut: p.healed != nil, Bytes: p.delivered.Load(), Forwarded: p.forwarded.Load()}
+	return PathState{Delay: p.delay, Limit: p.rate, Cut: p.healed != nil, Bytes: p.delivered.Load(), Forwarded: p.forwarded.Load(), Open: int(p.open.Load())}
 }
 
 func (p *path) setDelay(delay time.Duration) {

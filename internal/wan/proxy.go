@@ -86,6 +86,8 @@ type end struct {
 
 // relay carries one connection until both directions have ended.
 func relay(ctx context.Context, client, server end, out, back *path) {
+	out.open.Add(1)
+	defer out.open.Add(-1)
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	for _, conn := range []*net.TCPConn{client.conn, server.conn} {

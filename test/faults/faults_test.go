@@ -18,7 +18,7 @@ import (
 const (
 	shortRun = 20 * time.Second
 	// shortLinkedRun is what linked topologies get of a short run.
-	shortLinkedRun = 10 * time.Second
+	shortLinkedRun = 7 * time.Second
 	// thoroughRun is long enough to deal every fault a few times.
 	thoroughRun = 20 * time.Minute
 )

@@ -99,7 +99,7 @@ func (n *nemesis) settle(ctx context.Context) error {
 // Homes away from the owner go first: the others are hit with it.
 func (n *nemesis) victim(ctx context.Context, dice *rand.Rand, aim role) *demo.Node {
 	victim, log := pick(dice, n.cluster.Nodes()), pick(dice, n.logs)
-	if aim == anyRole {
+	if aim == anyRole || len(n.clusterOf(victim)) == 1 {
 		return victim
 	}
 	posts := n.census.look(ctx, log, n.clusterOf(victim))

@@ -1,4 +1,4 @@
-// Package planted shows that the simulation of the log and the fault harness
+// Package planted shows that the simulations and the fault harness
 // catch the bugs in package bugs. Each needs a build of its own, so the tests are
 // behind a tag:
 //

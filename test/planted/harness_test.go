@@ -55,3 +55,15 @@ func TestHarnessCatches(t *testing.T) {
 		})
 	}
 }
+
+// The harness sees the loss in the logs, and `link verify` must fail too.
+func TestHarnessCatchesALinkThatSkips(t *testing.T) {
+	program, err := faults.Build(t.TempDir(), bugs.ResumeTooLate.Edits)
+	require.NoError(t, err)
+	findings := faults.Run(t, faults.Options{
+		Program: program, Topology: faults.Relay, Seed: 1, Duration: 15 * time.Second, Rate: 120, Patience: time.Minute,
+		Faults: []faults.Fault{faults.KillNode}, MinHold: 200 * time.Millisecond, MaxHold: time.Second,
+	})
+	require.Contains(t, findings, check.Lost)
+	require.Contains(t, findings, check.Unverified)
+}

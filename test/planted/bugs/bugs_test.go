@@ -10,7 +10,7 @@ import (
 const root = "../../.."
 
 func TestEveryBugStillApplies(t *testing.T) {
-	for _, bug := range slices.Concat(InBinary, InSimulation) {
+	for _, bug := range slices.Concat(InBinary, InSimulation, InLinks) {
 		_, err := bug.Overlay(root, t.TempDir())
 		require.NoError(t, err)
 	}

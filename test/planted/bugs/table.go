@@ -42,6 +42,41 @@ var (
 	MiscountedQuorum = Bug{"miscounted-quorum", []Edit{oneAckTooFew}}
 )
 
+// ResumeTooLate has a link take what it sent over a stream that ended for stored. It
+// goes on from there, and the receiver counts what it missed.
+var ResumeTooLate = Bug{"resume-too-late", []Edit{{
+	File: "internal/link/cursor.go",
+	Old:  "	c.known, c.read, c.end, c.unsent, c.strands = true, end, end, 0, make([]strand, len(outsets))",
+	New: `for i := range outsets {
+		outsets[i].position = max(outsets[i].position, c.read)
+	}
+	c.known, c.read, c.end, c.unsent, c.strands = true, end, end, 0, make([]strand, len(outsets))`,
+}, {
+	File: "internal/link/cursor.go",
+	Old:  "c.sending, c.read, c.unsent = false, c.hold, c.oldest()",
+	New:  "c.sending, c.unsent = false, c.oldest()",
+}}}
+
+// InLinks lists the bugs that the simulation of package internal/link must catch.
+var InLinks = []Bug{
+	ResumeTooLate,
+	{"free-when-sent", []Edit{{
+		File: "internal/link/cursor.go",
+		Old:  "c.hold = min(c.hold, flights[0].position)",
+		New:  "c.hold = min(c.hold, flights[len(flights)-1].position)",
+	}}},
+	{"no-hold-behind-a-relay", []Edit{{
+		File: "internal/topic/linkhold.go",
+		Old:  "held = min(held, holds[LinkHold(cluster)])",
+		New:  "if route, _ := policies.Route(self, cluster); route.Via == \"\" {\nheld = min(held, holds[LinkHold(cluster)])\n}",
+	}}},
+	{"overlap-stored-twice", []Edit{{
+		File: "internal/topic/origin.go",
+		Old:  "switch run = run.Since(m.Next); {",
+		New:  "switch {",
+	}}},
+}
+
 // InBinary lists the bugs that the fault harness must catch.
 var InBinary = []Bug{NoFence, AckBeforeSync, MiscountedQuorum}
 
