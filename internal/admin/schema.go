@@ -104,7 +104,7 @@ func (s *server) findSchema(r *http.Request, name names.Topic, given schema.Sche
 func (s *server) testSchema(r *http.Request, name names.Topic, given schema.Schema) (any, error) {
 	verdict := map[string]any{"compatibility": true, "schemaCompatibilityStrategy": s.Schemas.Strategy(name)}
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusAccepted, verdict)
+		_ = writeJSON(w, http.StatusAccepted, verdict) // It fails only if the caller has left.
 	}), s.Schemas.Test(r.Context(), name, given)
 }
 

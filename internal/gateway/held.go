@@ -50,9 +50,10 @@ func (h held) firstChunk() uint64 {
 
 // set moves a message from the state in h to another, which it leaves after wait if that is not 0.
 func (c *consumer) set(f *feed, s slot, h held, to state, wait time.Duration) {
-	if h.state == atClient {
+	switch h.state {
+	case atClient:
 		c.out--
-	} else if h.state == unknown {
+	case unknown:
 		c.known++
 	}
 	if h.state, h.due = to, 0; to == atClient {

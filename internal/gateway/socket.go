@@ -116,7 +116,7 @@ func (s *socket) watch(allowed func() error) {
 		select {
 		case <-s.ctx.Done():
 			// These fail only on a closed connection.
-			_ = s.out.Conn.SetReadDeadline(time.Now())
+			_ = s.out.SetReadDeadline(time.Now())
 			_ = s.out.Conn.SetWriteDeadline(time.Now().Add(2 * farewell))
 			return
 		case <-ticker.C:
@@ -155,7 +155,7 @@ func (s *socket) close() {
 	_ = s.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Time{})
 	s.out.await(0)
 	if !left { // Closing with unread input would reset the connection, and lose the reason.
-		_ = s.out.Conn.SetReadDeadline(time.Now().Add(tick / 4))
+		_ = s.out.SetReadDeadline(time.Now().Add(tick / 4))
 		_, _ = io.Copy(io.Discard, s.out.Conn)
 	}
 }

@@ -229,7 +229,7 @@ func (p *peer) asked(ctx context.Context, q question) ([]byte, error) {
 		return slices.ContainsFunc(routes, func(r catalog.Route) bool { return r.From == cluster || r.To == cluster })
 	}
 	relayed := q.From != p.cluster || q.To != p.m.cluster
-	if q.From == p.m.cluster || q.Hops < 1 || relayed && !(named(q.From) && named(q.To) && named(p.cluster)) {
+	if q.From == p.m.cluster || q.Hops < 1 || relayed && (!named(q.From) || !named(q.To) || !named(p.cluster)) {
 		return nil, fmt.Errorf("%w: from %.80q to %.80q", errNotRouted, q.From, q.To)
 	}
 	return p.m.deliver(ctx, q)

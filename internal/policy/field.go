@@ -101,7 +101,7 @@ func (v value[T]) Set(s *Settings, text []byte) error {
 	err := json.Unmarshal(text, &given)
 	// Pulsar takes a number or a boolean in quotes, and some clients send them so.
 	if err != nil && json.Unmarshal(bytes.Trim(bytes.TrimSpace(text), `"`), &given) != nil {
-		return fmt.Errorf("%w: %.300s", ErrSyntax, err)
+		return fmt.Errorf("%w: %.300s", ErrSyntax, err.Error())
 	}
 	*v.at(s) = given
 	return v.check(s)

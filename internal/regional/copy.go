@@ -174,14 +174,15 @@ func (c *Copy) inRegion(s log.Segment) log.Segment {
 }
 
 func (c *Copy) receive(coder *segment.Coder, kind relay.Kind, d *varint.Decoder) error {
-	if kind == kindTip {
+	switch kind {
+	case kindTip:
 		var now tip
 		err := json.Unmarshal(d.Rest, &now)
 		if err == nil {
 			c.update(func() { c.setTip(now) })
 		}
 		return err
-	} else if kind == kindVisibility {
+	case kindVisibility:
 		end, terminated := readFlagged(d)
 		return c.see(topic.Visibility{End: end, Terminated: terminated, Aborted: d.Rest})
 	}
