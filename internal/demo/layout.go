@@ -79,6 +79,9 @@ func planLayout(options Options) (*layout, error) {
 	default:
 		l.Regions = table.Regions()
 	}
+	if hub := (Hub{}).Name(); l.Mode == hub && saved != nil && saved.Mode == hub && slices.Index(l.Regions, saved.Regions[0]) > 0 {
+		return nil, fmt.Errorf("%w: the hub of this data directory is %s, so name it first", ErrRegions, saved.Regions[0])
+	}
 	if err := l.takeRoundTrips(table); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrRegions, err)
 	}

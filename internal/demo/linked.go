@@ -128,9 +128,6 @@ type Hub struct {
 func (Hub) Name() string { return "hub" }
 
 func (h Hub) plan(regions []string, earlier []NodeSpec) ([]NodeSpec, error) {
-	if len(earlier) > 0 && earlier[0].Region != regions[0] {
-		return nil, fmt.Errorf("%w: the hub of this data directory is %s, so name it first", ErrRegions, earlier[0].Region)
-	}
 	return Linked{PerRegion: h.PerRegion}.plan(regions, earlier)
 }
 
