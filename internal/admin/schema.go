@@ -109,7 +109,15 @@ func (s *server) testSchema(r *http.Request, name names.Topic, given schema.Sche
 }
 
 func (s *server) addSchema(r *http.Request, name names.Topic, given schema.Schema) (any, error) {
-	number, err := s.Schemas.Add(r.Context(), name, given)
+	imported, err := option(r, "imported", false)
+	if err != nil {
+		return nil, err
+	}
+	add := s.Schemas.Add
+	if imported {
+		add = s.Schemas.Import
+	}
+	number, err := add(r.Context(), name, given)
 	return client.AddedSchema{Version: client.SchemaVersion{Version: number}}, err
 }
 

@@ -58,6 +58,7 @@ func newRootCommand() *cobra.Command {
 		newSubscriptionCommand(),
 		newTokenCommand(),
 		newContextCommand(),
+		newImportCommand(),
 		newPerfCommand(),
 		newVersionCommand(),
 	)

@@ -2,30 +2,21 @@ package perf
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
 
-const (
-	protocolVersion = 20
-	// connectRequest stands for CONNECT, which has no request id of its own.
-	connectRequest = 0
-)
-
-// route says how to reach a broker: at address, which is a proxy if broker is set.
-type route struct{ address, broker string }
-
 // conn is a lane's connection to one broker.
 type conn struct {
 	lane  *lane
-	route route
+	route reach.Route
 	// ctx ends, with the cause, when the connection does.
 	ctx   context.Context
 	close context.CancelCauseFunc
@@ -43,7 +34,7 @@ type conn struct {
 }
 
 // connect returns the lane's connection on a route, which it opens if need be.
-func (l *lane) connect(to route) (*conn, error) {
+func (l *lane) connect(to reach.Route) (*conn, error) {
 	l.mu.Lock()
 	c := l.conns[to]
 	if c == nil || c.ctx.Err() != nil {
@@ -61,17 +52,12 @@ func (l *lane) connect(to route) (*conn, error) {
 	}
 }
 
-func (c *conn) fail(err error) { c.close(fmt.Errorf("connection to %s: %w", c.route.address, err)) }
+func (c *conn) fail(err error) { c.close(fmt.Errorf("connection to %s: %w", c.route.Address, err)) }
 
 // serve opens the connection and keeps watch on it until it ends.
 func (c *conn) serve() {
 	run := c.lane.run
-	dialer := &net.Dialer{Timeout: run.Silence}
-	dial := dialer.DialContext
-	if run.secure() {
-		dial = (&tls.Dialer{NetDialer: dialer, Config: run.TLS}).DialContext
-	}
-	socket, err := dial(c.ctx, "tcp", c.route.address)
+	socket, err := run.service().Dial(c.ctx, c.route, run.Silence)
 	if err != nil {
 		c.close(err)
 		return
@@ -85,19 +71,12 @@ func (c *conn) serve() {
 }
 
 func (c *conn) handshake() {
-	credentials, err := c.lane.run.credentials()
+	connect, err := c.lane.run.service().Connect("longhaul-perf", c.route)
 	if err != nil {
 		c.lane.run.fail(err)
 		return
 	}
-	connect := &pb.Connect{
-		ClientVersion: new("longhaul-perf"), ProtocolVersion: new(int32(protocolVersion)),
-		AuthMethod: credentials.Method, AuthData: credentials.Data, Features: &pb.Features{AuthRefresh: new(true)},
-	}
-	if c.route.broker != "" {
-		connect.ProxyToBrokerUrl = &c.route.broker
-	}
-	reply, err := c.request(connectRequest, &pb.Command{Type: pb.Command_CONNECT.Enum(), Connect: connect})
+	reply, err := c.request(reach.ConnectRequest, connect)
 	if err != nil {
 		c.fail(err)
 		return
@@ -110,12 +89,12 @@ func (c *conn) handshake() {
 
 // refresh answers a broker that asks for new credentials.
 func (c *conn) refresh() {
-	credentials, err := c.lane.run.credentials()
+	frame, err := c.lane.run.service().Refresh()
 	if err != nil {
 		c.lane.run.fail(err)
 		return
 	}
-	c.write(wire.AppendCommand(nil, &pb.Command{Type: pb.Command_AUTH_RESPONSE.Enum(), AuthResponse: &pb.AuthResponse{Response: credentials}}))
+	c.write(frame)
 }
 
 // keepAlive pings a quiet broker, and ends the connection to a silent one.
@@ -168,7 +147,7 @@ func (c *conn) request(id uint64, command *pb.Command) (*pb.Command, error) {
 		reply = <-replies
 	}
 	if reply.GetType() == pb.Command_ERROR {
-		return nil, &refusal{reply.Error.GetCode(), reply.Error.GetMessage()}
+		return nil, &reach.Refusal{Code: reply.Error.GetCode(), Message: reply.Error.GetMessage()}
 	}
 	return reply, nil
 }
@@ -208,6 +187,9 @@ func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
 	if err != nil {
 		return err
 	}
+	if request, ok := reach.Answers(command); ok {
+		c.answer(request, command)
+	}
 	switch frame.Type {
 	case pb.Command_PING:
 		c.writeSoon(wire.AppendPong(nil))
@@ -215,25 +197,15 @@ func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
 		c.lane.run.tasks.Go(c.refresh)
 	case pb.Command_CONNECTED:
 		reader.Limit = max(reader.Limit, int(command.Connected.GetMaxMessageSize())+wire.FramePadding)
-		c.answer(connectRequest, command)
-	case pb.Command_SUCCESS:
-		c.answer(command.Success.GetRequestId(), command)
 	case pb.Command_ERROR:
-		c.answer(command.Error.GetRequestId(), command)
-		c.answer(connectRequest, command)
-	case pb.Command_PRODUCER_SUCCESS:
-		c.answer(command.ProducerSuccess.GetRequestId(), command)
-	case pb.Command_LOOKUP_RESPONSE:
-		c.answer(command.LookupResponse.GetRequestId(), command)
-	case pb.Command_PARTITIONED_METADATA_RESPONSE:
-		c.answer(command.PartitionsResponse.GetRequestId(), command)
+		c.answer(reach.ConnectRequest, command)
 	case pb.Command_CLOSE_PRODUCER:
-		c.lane.unseat(c, command.CloseProducer.GetProducerId(), c.lane.run.urlIn(command.CloseProducer))
+		c.lane.unseat(c, command.CloseProducer.GetProducerId(), c.lane.run.service().URLIn(command.CloseProducer))
 	case pb.Command_CLOSE_CONSUMER:
-		c.lane.unseat(c, command.CloseConsumer.GetConsumerId(), c.lane.run.urlIn(command.CloseConsumer))
+		c.lane.unseat(c, command.CloseConsumer.GetConsumerId(), c.lane.run.service().URLIn(command.CloseConsumer))
 	case pb.Command_SEND_ERROR:
 		if s := c.seats[command.SendError.GetProducerId()]; s != nil {
-			err := fmt.Errorf("%s: %w", s.topic, &refusal{command.SendError.GetCode(), command.SendError.GetMessage()})
+			err := fmt.Errorf("%s: %w", s.topic, &reach.Refusal{Code: command.SendError.GetCode(), Message: command.SendError.GetMessage()})
 			if isFinal(err) {
 				return err
 			}
@@ -252,26 +224,5 @@ func (c *conn) answer(id uint64, reply *pb.Command) {
 	}
 }
 
-// refusal is an error that a broker sent.
-type refusal struct {
-	code    pb.Code
-	message string
-}
-
-func (r *refusal) Error() string { return fmt.Sprintf("the broker answered %v: %s", r.code, r.message) }
-
 // isFinal says whether trying again would only bring the same error.
-func isFinal(err error) bool {
-	r, ok := errors.AsType[*refusal](err)
-	if !ok {
-		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		return untrusted || errors.Is(err, ErrOptions) || errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge)
-	}
-	switch r.code {
-	case pb.Code_AuthenticationError, pb.Code_AuthorizationError, pb.Code_UnsupportedVersionError,
-		pb.Code_TopicNotFound, pb.Code_InvalidTopicName, pb.Code_TopicTerminatedError, pb.Code_IncompatibleSchema,
-		pb.Code_NotAllowedError, pb.Code_ProducerFenced, pb.Code_ChecksumError:
-		return true
-	}
-	return false
-}
+func isFinal(err error) bool { return reach.Final(err) || errors.Is(err, ErrOptions) }

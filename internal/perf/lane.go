@@ -8,6 +8,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
@@ -55,7 +56,7 @@ type lane struct {
 	role    role
 	seats   []*seat
 	seated  int
-	conns   map[route]*conn
+	conns   map[reach.Route]*conn
 	total   Result
 	latency Histogram
 	// first and last are when the first and the latest message were counted.
@@ -174,7 +175,7 @@ func (l *lane) unseat(c *conn, id uint64, assigned string) {
 	s.conn = nil
 	l.seated--
 	l.total.Reconnects++
-	if c.route.broker != "" {
+	if c.route.Broker != "" {
 		assigned = "" // behind a proxy, only a lookup gives the way
 	}
 	// A broker that accepts and then fails must not be asked in a tight loop.

@@ -1,20 +1,17 @@
 package perf
 
 import (
-	"fmt"
-
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
-
-const maxRedirects = 20
 
 // service returns a connection to a host of the service URL. It stays with a
 // host until that cannot be reached.
 func (l *lane) service() (*conn, error) {
 	r := l.run
 	turn := r.hostTurn.Load()
-	c, err := l.connect(route{address: r.hosts[turn%uint64(len(r.hosts))]})
+	c, err := l.connect(reach.Route{Address: r.hosts[turn%uint64(len(r.hosts))]})
 	if err != nil {
 		r.hostTurn.CompareAndSwap(turn, turn+1)
 	}
@@ -38,7 +35,7 @@ func (l *lane) partitions(topic names.Topic) ([]names.Topic, error) {
 	answer := reply.GetPartitionsResponse()
 	switch n := answer.GetPartitions(); {
 	case answer.GetOutcome() == pb.PartitionsResponse_FAILED:
-		return nil, &refusal{answer.GetCode(), answer.GetMessage()}
+		return nil, &reach.Refusal{Code: answer.GetCode(), Message: answer.GetMessage()}
 	case n == 0:
 		return []names.Topic{topic}, nil
 	case n > maxTopics:
@@ -57,40 +54,25 @@ func (l *lane) lookup(topic names.Topic) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	authoritative := false
-	for range maxRedirects {
-		id := l.run.ids.Add(1)
-		reply, err := c.request(id, &pb.Command{
-			Type:   pb.Command_LOOKUP.Enum(),
-			Lookup: &pb.Lookup{Topic: new(string(topic)), RequestId: &id, Authoritative: &authoritative},
-		})
+	route, err := l.run.service().Lookup(topic, c.route, func(at reach.Route, command func(uint64) *pb.Command) (*pb.Command, error) {
+		c, err := l.connect(at)
 		if err != nil {
 			return nil, err
 		}
-		answer := reply.GetLookupResponse()
-		if answer.GetOutcome() == pb.LookupResponse_FAILED {
-			return nil, &refusal{answer.GetCode(), answer.GetMessage()}
-		}
-		proxy := ""
-		if answer.GetProxyThroughServiceUrl() {
-			proxy = c.route.address
-		}
-		if c, err = l.connectURL(l.run.urlIn(answer), proxy); err != nil || answer.GetOutcome() == pb.LookupResponse_CONNECT {
-			return c, err
-		}
-		authoritative = answer.GetAuthoritative()
+		id := l.run.ids.Add(1)
+		return c.request(id, command(id))
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("the lookup was redirected %d times", maxRedirects)
+	return l.connect(route)
 }
 
 // connectURL connects to a broker's URL, through a proxy's address if given.
 func (l *lane) connectURL(url, proxy string) (*conn, error) {
-	addresses, err := parseServiceURL(url)
+	route, err := reach.RouteTo(url, proxy)
 	if err != nil {
 		return nil, err
 	}
-	if proxy != "" {
-		return l.connect(route{address: proxy, broker: addresses[0]})
-	}
-	return l.connect(route{address: addresses[0]})
+	return l.connect(route)
 }

@@ -18,14 +18,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
-	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 )
 
 // Defaults for the Options that are left at zero.
@@ -41,7 +38,7 @@ const (
 )
 
 // TLSScheme starts a service URL that asks for TLS.
-const TLSScheme = "pulsar+ssl://"
+const TLSScheme = reach.TLSScheme
 
 // ErrOptions is wrapped by the error for options that cannot be used.
 var ErrOptions = errors.New("invalid settings")
@@ -115,44 +112,6 @@ func (o *Options) TopicNames() ([]names.Topic, error) {
 	return topics, nil
 }
 
-func (o *Options) secure() bool { return strings.HasPrefix(o.ServiceURL, TLSScheme) }
-
-// redirect is an answer that names a broker.
-type redirect interface {
-	GetServiceUrl() string
-	GetServiceUrlTls() string
-}
-
-// urlIn picks the kind of URL that the run uses.
-func (o *Options) urlIn(r redirect) string {
-	if o.secure() {
-		return r.GetServiceUrlTls()
-	}
-	return r.GetServiceUrl()
-}
-
-// credentials returns the run's current ones.
-func (o *Options) credentials() (*pb.Credentials, error) {
-	if o.AuthMethod != "" {
-		data, err := o.AuthData()
-		return &pb.Credentials{Method: &o.AuthMethod, Data: []byte(data)}, err
-	}
-	if o.secure() && o.TLS != nil && len(o.TLS.Certificates) > 0 {
-		return &pb.Credentials{Method: new(auth.Certificate), Data: []byte{}}, nil
-	}
-	return &pb.Credentials{}, nil
-}
-
-// parseServiceURL returns the host:port pairs of a service URL.
-func parseServiceURL(url string) ([]string, error) {
-	scheme, hosts, _ := strings.Cut(strings.TrimSuffix(url, "/"), "://")
-	ok := scheme == "pulsar" || scheme+"://" == TLSScheme
-	addresses := strings.Split(hosts, ",")
-	for _, address := range addresses {
-		host, port, _ := net.SplitHostPort(address)
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || !ok {
-			return nil, fmt.Errorf("service URL %q is not of the form pulsar://host:port or pulsar+ssl://host:port", url)
-		}
-	}
-	return addresses, nil
+func (o *Options) service() reach.Service {
+	return reach.Service{URL: o.ServiceURL, TLS: o.TLS, Method: o.AuthMethod, Secret: o.AuthData}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 )
 
 const (
@@ -57,14 +58,14 @@ func newRun(options Options) (*run, error) {
 	}
 	r := &run{Options: options, epoch: time.Now(), turns: make(chan struct{}, parallelRequests)}
 	var err error
-	if r.hosts, err = parseServiceURL(r.ServiceURL); err != nil {
+	if r.hosts, err = reach.Addresses(r.ServiceURL); err != nil {
 		return nil, invalid("%v", err)
 	}
 	if r.topics, err = r.TopicNames(); err != nil {
 		return nil, err
 	}
 	for i := range r.Connections {
-		r.lanes = append(r.lanes, &lane{run: r, index: i, wake: make(chan struct{}, 1), conns: map[route]*conn{}, latency: NewHistogram()})
+		r.lanes = append(r.lanes, &lane{run: r, index: i, wake: make(chan struct{}, 1), conns: map[reach.Route]*conn{}, latency: NewHistogram()})
 	}
 	return r, nil
 }

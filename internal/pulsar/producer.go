@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
@@ -75,7 +76,7 @@ func (c *conn) createProducer(r *pb.Producer, size int) {
 	}
 	returning, err := c.justDetached(p.id)
 	if err != nil {
-		c.refuse(r.GetRequestId(), err)
+		c.refuse(r.GetRequestId(), p.keepingSends(err))
 		return
 	}
 	c.sends.learn(p.id)
@@ -103,8 +104,18 @@ func (p *producer) failure(r *pb.Producer) func(error) {
 		p.conn.mu.Lock()
 		p.remove()
 		p.conn.mu.Unlock()
-		p.conn.refuse(r.GetRequestId(), err)
+		p.conn.refuse(r.GetRequestId(), p.keepingSends(err))
 	}
+}
+
+// keepingSends turns a refusal that would make a replicator fail its pending sends
+// into one that has it try them again. Its later entries must not overtake them.
+func (p *producer) keepingSends(err error) error {
+	code, message := explain(err)
+	if *code != pb.Code_ProducerBlockedQuotaExceededException || topic.Forwards(p.name) == "" {
+		return err
+	}
+	return refusal{&pb.Error{Code: pb.Code_ProducerBlockedQuotaExceededError.Enum(), Message: message}}
 }
 
 // identify checks a request, and takes the producer's names from it.
@@ -401,6 +412,9 @@ func (p *producer) queueClose() {
 	d := detachment{at: time.Now(), memory: memory}
 	if errors.Is(p.detached, topic.ErrNotAllowed) {
 		d.refusal = p.detached
+		if strings.HasPrefix(p.name, entry.ImporterPrefix) { // It does not come back on this connection.
+			p.conn.queueCommand(p.sendError(0, 0, p.detached))
+		}
 	}
 	p.conn.detachments[p.id] = d
 	p.conn.queueCommand(&pb.Command{Type: pb.Command_CLOSE_PRODUCER.Enum(), CloseProducer: &pb.CloseProducer{

@@ -1,7 +1,6 @@
 package topic
 
 import (
-	"strings"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
@@ -12,15 +11,14 @@ import (
 // sequence mark. The marks are part of the trails, and expire with them. Those
 // that a record moves are written at its end, so the two are never apart.
 
-const (
-	// replicatorPrefix starts the name under which a Pulsar cluster forwards the
-	// messages of all its producers.
-	replicatorPrefix = "pulsar.repl."
-	// maxForwardedName bounds the names that a replicator can make a topic keep.
-	maxForwardedName = 1024
-)
+// maxForwardedName bounds the names that a replicator can make a topic keep.
+const maxForwardedName = 1024
 
-func (info *ProducerInfo) replicates() bool { return strings.HasPrefix(info.Name, replicatorPrefix) }
+// Each mark at the end of a record starts with its kind, and a trail's name.
+const (
+	markOfSequence = iota
+	markOfSource
+)
 
 // deduplicating reports whether the policy is on. Once it is off the marks are
 // durably dropped: producers then count from 0 again, and an old mark would
@@ -102,16 +100,20 @@ func (p *Producer) advance(s *sequenced, r *newRun) {
 
 // appendSequence writes a mark. An empty name stands for the record's producer.
 func appendSequence(b, producer []byte, sequence int64) []byte {
-	return varint.Append(varint.AppendBlob(b, producer), uint64(sequence))
+	return varint.Append(varint.AppendBlob(append(b, markOfSequence), producer), uint64(sequence))
 }
 
 // replaySequences reads the marks at the end of a record of own's producer.
 func (s *state) replaySequences(d *varint.Decoder, own *trail) {
 	for len(d.Rest) > 0 {
-		t := own
+		kind, t := d.Number(), own
 		if name := d.Blob(); len(name) > 0 {
 			t = s.trailOf(string(name))
 		}
-		s.setSequence(t, int64(d.Number()))
+		if kind == markOfSource {
+			t.source = readSourceMark(d)
+		} else {
+			s.setSequence(t, int64(d.Number()))
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/policy"
+	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
 // Send is an entry on its way in.
@@ -111,6 +112,10 @@ type newRun struct {
 	// those of others.
 	marked bool
 	marks  []byte
+
+	// cluster is the Pulsar cluster that the producer forwards, and source its mark.
+	cluster string
+	source  *sourceMark
 }
 
 func (p *Producer) append(sends []Send, size int) bool {
@@ -122,18 +127,26 @@ func (p *Producer) append(sends []Send, size int) bool {
 		return false
 	}
 	r := newRun{policy: t.Policy(), dedup: t.deduplicating(), txn: t.state.txns.open[sends[0].Txn], room: size}
-	r.inspect = r.dedup || r.policy.EncryptionRequired || r.policy.MaxDelay > 0
+	if r.cluster = Forwards(p.info.Name); r.cluster != "" {
+		r.source = t.state.sourceMark(r.cluster)
+	}
+	r.inspect = r.cluster != "" || r.dedup || r.policy.EncryptionRequired || r.policy.MaxDelay > 0
 	var fatal error
 	answered := 0
 	for ; answered < len(sends); answered++ {
 		send := &sends[answered]
 		offset, refusal := p.take(send, &r)
-		// Skipping one chunk would let the client report a torn message as sent.
-		if refusal != nil && (!p.info.SkipsRefused || send.Flags&Chunk != 0) {
+		// Skipping one chunk would let the client report a torn message as sent. A
+		// forwarded entry that was skipped would count as a repeat when it came again.
+		if refusal != nil && (!p.info.SkipsRefused || send.Flags&Chunk != 0 || r.cluster != "") {
 			fatal = refusal
 			break
 		}
-		p.pending.Push(Receipt{Sequence: send.Sequence, HighestSequence: send.HighestSequence, Offset: offset, Refusal: refusal})
+		receipt := Receipt{Sequence: send.Sequence, HighestSequence: send.HighestSequence, Offset: offset, Refusal: refusal}
+		if send.Flags&Marker != 0 && p.info.imports() {
+			r.source.tell(&receipt)
+		}
+		p.pending.Push(receipt)
 		r.room -= len(send.Data) + entryOverhead
 	}
 	p.passed += uint64(answered - r.entries)
@@ -142,6 +155,9 @@ func (p *Producer) append(sends []Send, size int) bool {
 			r.body = appendSequence(r.body, nil, p.trail.mark)
 		}
 		r.body = append(r.body, r.marks...)
+		if r.source != nil {
+			r.body = r.source.appendTo(varint.AppendBlob(append(r.body, markOfSource), entry.ReplicatorPrefix+r.cluster))
+		}
 		p.appended += uint64(r.entries)
 		t.appendRecord(r.body, r.entries)
 		t.countSource(p.info.Region, len(r.body))
@@ -175,6 +191,11 @@ func (p *Producer) take(send *Send, r *newRun) (offset uint64, refusal error) {
 		return NotStored, fmt.Errorf("%w: %w", ErrNotAllowed, err)
 	}
 	s := p.sequenceOf(send, &m)
+	if r.cluster != "" {
+		if at, ok := entry.Source(send.Data, r.cluster); ok {
+			return p.takeForwarded(send, r, &m, &s, at)
+		}
+	}
 	if r.dedup && p.isDuplicate(&s) {
 		return NotStored, nil
 	}
@@ -183,6 +204,25 @@ func (p *Producer) take(send *Send, r *newRun) (offset uint64, refusal error) {
 	}
 	if r.dedup {
 		p.advance(&s, r)
+	}
+	return p.store(send, r), nil
+}
+
+// takeForwarded is the rest of take for an entry that has a position in its cluster.
+func (p *Producer) takeForwarded(send *Send, r *newRun, m *entry.Metadata, s *sequenced, at entry.Position) (offset uint64, refusal error) {
+	if r.source.covers(at, m.PublishTime) {
+		return NotStored, nil
+	}
+	if err := checkMessage(r.policy, send.Data, m); err != nil {
+		return NotStored, err
+	}
+	if err := p.topic.state.passSource(r, at, m.PublishTime); err != nil {
+		return NotStored, err
+	}
+	// Producers that follow an import go on with their sequence ids. Beside a
+	// replicator, one of the same name may be at work here.
+	if r.dedup && p.info.imports() && !p.isDuplicate(s) {
+		p.advance(s, r)
 	}
 	return p.store(send, r), nil
 }

@@ -34,18 +34,23 @@ type trail struct {
 	marked bool
 	// txn is the latest transaction in which it sent, or nil.
 	txn *txn
+	// source is the mark of source.go, or nil. A trail that has one never expires.
+	source *sourceMark
 }
 
-func (t *trail) empty() bool { return t.sent.Len() == 0 && !t.marked && t.txn == nil }
+func (t *trail) empty() bool {
+	return t.sent.Len() == 0 && !t.marked && t.txn == nil && t.source == nil
+}
 
 // The flags of a trail in a checkpoint.
 const (
 	trailMarked = 1 << iota
 	trailInTxn
 	trailCommitted
+	trailOfSource
 )
 
-// appendTo writes flags, [mark], [txn], a count, and for each entry its sequence
+// appendTo writes flags, [mark], [txn], [source], a count, and for each entry its sequence
 // and offset as differences from the one before, and a u32 checksum.
 func (t *trail) appendTo(b []byte) []byte {
 	flags := len(b)
@@ -58,6 +63,10 @@ func (t *trail) appendTo(b []byte) []byte {
 			b[flags] |= trailCommitted
 		}
 		b = appendTxnID(b, t.txn.id)
+	}
+	if t.source != nil {
+		b[flags] |= trailOfSource
+		b = t.source.appendTo(b)
 	}
 	b = varint.Append(b, uint64(t.sent.Len()))
 	var last sent
@@ -77,6 +86,9 @@ func (s *state) readTrail(d *varint.Decoder) {
 		t.txn = &txn{id: readTxnID(d), committed: true}
 	} else if flags&trailInTxn != 0 {
 		t.txn = s.txns.open[readTxnID(d)]
+	}
+	if flags&trailOfSource != 0 {
+		t.source = readSourceMark(d)
 	}
 	var last sent
 	for range d.Count() {
@@ -128,7 +140,7 @@ func (t *trail) find(from, sequence uint64, checksum uint32) (offset uint64, ok 
 // expireTrails forgets the producers that have stayed away longest.
 func expireTrails(trails map[string]*trail, now time.Time) {
 	waiting := slices.DeleteFunc(slices.Collect(maps.Keys(trails)), func(name string) bool {
-		return trails[name].waitingSince.IsZero()
+		return trails[name].waitingSince.IsZero() || trails[name].source != nil
 	})
 	slices.SortFunc(waiting, func(a, b string) int { return trails[b].waitingSince.Compare(trails[a].waitingSince) })
 	for i, name := range waiting {

@@ -20,8 +20,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/longhaul-mq/longhaul/internal/auth"
 )
 
 const (
@@ -133,16 +131,8 @@ func (c *Client) call(ctx context.Context, method, path string, request, reply a
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if c.credentials.Method != "" {
-		secret, err := c.credentials.Secret()
-		if err != nil {
-			return err
-		}
-		if user, password, _ := strings.Cut(secret, ":"); c.credentials.Method == auth.Basic {
-			req.SetBasicAuth(user, password)
-		} else {
-			req.Header.Set("Authorization", "Bearer "+secret)
-		}
+	if err := c.credentials.Authorize(req); err != nil {
+		return err
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
