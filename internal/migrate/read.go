@@ -67,6 +67,10 @@ func (r *reading) run(ctx context.Context, service reach.Service) (err error) {
 		Start: &pb.MessageId{Ledger: new(uint64(r.start.Ledger)), Entry: new(uint64(r.start.Entry))},
 	}
 	ends, err := r.conn.subscribe(request)
+	if reach.Refused(err, pb.Code_NotAllowedError) { // A policy may leave only the other type that keeps order.
+		request.Type = pb.Subscribe_FAILOVER.Enum()
+		ends, err = r.conn.subscribe(request)
+	}
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/migrate"
 )
 
-const patient = 4 * time.Minute
+const patient = 2 * time.Minute
 
 // server is Pulsar or Longhaul, as a process.
 type server struct {
@@ -47,7 +47,7 @@ func TestMigration(t *testing.T) {
 	require.NoError(t, err)
 	standalone, err := options.Pulsar(t.Context(), dir,
 		"systemTopicEnabled=true", "topicLevelPoliciesEnabled=true", "transactionCoordinatorEnabled=true",
-		"managedLedgerMaxEntriesPerLedger=2000", "managedLedgerMinLedgerRolloverTimeMinutes=0", "replicationStartAt=earliest")
+		"managedLedgerMaxEntriesPerLedger=2000", "managedLedgerMinLedgerRolloverTimeMinutes=0", "replicationStartAt=earliest", "nettyMaxFrameSizeBytes=5253120")
 	require.NoError(t, err)
 	r := &rig{source: launch(t, standalone, dir)}
 	r.program, err = peers.LonghaulProgram(t.Context(), t.TempDir())
