@@ -108,8 +108,10 @@ func (l *logCopy) copyMessages(ctx context.Context, state *ledgers) error {
 			return err
 		}
 	}
-	if after.Compare(last) >= 0 || last.Entry < 0 { // If not, a transaction may be holding some back.
+	if after.Compare(last) >= 0 || last.Entry < 0 || last.Compare(state.first()) < 0 {
 		l.copied = state.Last
+	} else {
+		l.m.note("%s: Pulsar did not deliver its last entries; they are markers or aborted, or wait behind an open transaction for a later run", l.name)
 	}
 	return nil
 }

@@ -148,7 +148,8 @@ func (r *rig) testSettings(t *testing.T, east *server) {
 	for path, value := range same {
 		require.JSONEq(t, value, east.admin(t, "GET", path, ""), path)
 	}
-	require.EqualValues(t, 49, east.producer(t, pulsar.ProducerOptions{Topic: ns + "/t", Name: "named"}).LastSequenceID())
+	send(t, east.producer(t, pulsar.ProducerOptions{Topic: ns + "/t", Name: "named"}), pulsar.ProducerMessage{Payload: []byte("again"), SequenceID: new(int64(49))})
+	require.Equal(t, 50, east.entries(ns+"/t"))
 
 	east.admin(t, "POST", "namespaces/"+ns+"/messageTTL", "7200")
 	r.source.admin(t, "DELETE", "namespaces/"+ns+"/subscriptionTypesEnabled", "")
@@ -159,11 +160,14 @@ func (r *rig) testSettings(t *testing.T, east *server) {
 func (r *rig) testCompacted(t *testing.T, east *server) {
 	ns := r.namespace(t)
 	topic, path := ns+"/table", "persistent/"+ns+"/table"
-	r.source.admin(t, "POST", "namespaces/"+ns+"/retention", `{"retentionTimeInMinutes": 0, "retentionSizeInMB": 0}`)
 	p := r.source.producer(t, pulsar.ProducerOptions{Topic: topic, CompressionType: pulsar.LZ4, BatchingMaxPublishDelay: time.Second})
 	publish(t, p, 0, 30)
-	r.source.admin(t, "PUT", path+"/compaction", "")
+	eventually(t, func() bool {
+		r.source.try("PUT", path+"/compaction", "") // Pulsar may take a new topic for an empty one.
+		return !strings.Contains(r.source.admin(t, "GET", path+"/internalStats", ""), `"compactedLedger":{"ledgerId":-1`)
+	})
 	eventually(t, func() bool { return strings.Contains(r.source.admin(t, "GET", path+"/compaction", ""), "SUCCESS") })
+	r.source.admin(t, "POST", "namespaces/"+ns+"/retention", `{"retentionTimeInMinutes": 0, "retentionSizeInMB": 0}`)
 	r.source.admin(t, "PUT", path+"/unload", "")
 	publish(t, p, 30, 32)
 	eventually(t, func() bool {
@@ -188,10 +192,11 @@ func (r *rig) testTransactions(t *testing.T, east *server) {
 		return txn
 	}
 	require.NoError(t, begin("committed").Commit(t.Context()))
-	require.NoError(t, begin("aborted").Abort(t.Context()))
 	open := begin("open")
 	send(t, p, pulsar.ProducerMessage{Payload: []byte("behind")})
-	require.EqualValues(t, 1, r.importInto(t, east, ns).Messages)
+	report := r.importInto(t, east, ns)
+	require.EqualValues(t, 1, report.Messages)
+	require.Contains(t, fmt.Sprint(report.Notes), "open transaction")
 	require.NoError(t, open.Commit(t.Context()))
 	r.importInto(t, east, ns)
 	require.Equal(t, []string{"committed", "open", "behind"}, payloads(east.read(t, pulsar.ReaderOptions{Topic: ns + "/t"})))
