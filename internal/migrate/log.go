@@ -125,6 +125,9 @@ func (l *logCopy) forward(ctx context.Context, from reach.Service, p *publisher,
 	if after.Compare(state.first()) < 0 {
 		r.start = earliest
 	}
+	if last, ok := entry.ParsePosition([]byte(state.Last)); ok && compacted && state.CompactedLedger.Entries > 0 {
+		r.end = &last // A view that has entries must not be passed over.
+	}
 	r.visit = func(at entry.Position, e *wire.Entry) (err error) {
 		if compacted {
 			if at.Compare(state.first()) > 0 {

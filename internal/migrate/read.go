@@ -40,6 +40,8 @@ type reading struct {
 	// start is where the broker is asked to begin, at or before after.
 	start     entry.Position
 	compacted bool
+	// end, if set, is where to stop if the broker names no last entry.
+	end *entry.Position
 	// visit gets a verified entry, which is valid until it returns. pause, if set, is
 	// called when the next ones are yet to arrive.
 	visit func(entry.Position, *wire.Entry) error
@@ -74,7 +76,10 @@ func (r *reading) run(ctx context.Context, service reach.Service) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.last = positionOf(ends.GetLast()); r.last.Entry < 0 || r.last.Compare(r.after) <= 0 {
+	if r.last = positionOf(ends.GetLast()); r.last.Entry < 0 && r.end != nil {
+		r.last = *r.end
+	}
+	if r.last.Entry < 0 || r.last.Compare(r.after) <= 0 {
 		return nil
 	}
 	r.flow.Consumer = request.GetConsumerId()

@@ -125,7 +125,7 @@ type ledgers struct {
 	State           string
 	Last            string `json:"lastConfirmedEntry"`
 	Ledgers         []struct{ LedgerID int64 }
-	CompactedLedger *struct{ LedgerID int64 }
+	CompactedLedger *struct{ LedgerID, Entries int64 }
 	Cursors         map[string]cursor
 }
 

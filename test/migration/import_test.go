@@ -161,11 +161,10 @@ func (r *rig) testCompacted(t *testing.T, east *server) {
 	ns := r.namespace(t)
 	topic, path := ns+"/table", "persistent/"+ns+"/table"
 	p := r.source.producer(t, pulsar.ProducerOptions{Topic: topic, CompressionType: pulsar.LZ4, BatchingMaxPublishDelay: time.Second})
-	publish(t, p, 0, 30)
-	eventually(t, func() bool {
-		r.source.try("PUT", path+"/compaction", "") // Pulsar may take a new topic for an empty one.
-		return !strings.Contains(r.source.admin(t, "GET", path+"/internalStats", ""), `"compactedLedger":{"ledgerId":-1`)
-	})
+	publish(t, p, 0, 29)
+	// Pulsar does not compact a topic that has only that one batch.
+	publish(t, r.source.producer(t, pulsar.ProducerOptions{Topic: topic, DisableBatching: true}), 29, 30)
+	r.source.admin(t, "PUT", path+"/compaction", "")
 	eventually(t, func() bool { return strings.Contains(r.source.admin(t, "GET", path+"/compaction", ""), "SUCCESS") })
 	r.source.admin(t, "POST", "namespaces/"+ns+"/retention", `{"retentionTimeInMinutes": 0, "retentionSizeInMB": 0}`)
 	r.source.admin(t, "PUT", path+"/unload", "")
@@ -209,6 +208,7 @@ func (r *rig) testKilled(t *testing.T, _ *server) {
 	topic := ns + "/t"
 	p := r.source.producer(t, pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
 	publish(t, p, 0, 2*step)
+	var want []string
 	for round := range 3 {
 		before := north.entries(topic)
 		follow := r.command(t, north, "import", "pulsar", r.source.url(), ns, "--follow")
@@ -223,9 +223,12 @@ func (r *rig) testKilled(t *testing.T, _ *server) {
 		north.crash(t)
 		r.source.admin(t, "PUT", "persistent/"+topic+"/unload", "")
 		publish(t, p, 4*step, 5*step)
-		eventually(t, func() bool { return north.entries(topic) >= 5*step })
+		// An unload can make Pulsar itself store a message twice.
+		want = payloads(r.source.read(t, pulsar.ReaderOptions{Topic: topic}))
+		require.GreaterOrEqual(t, len(want), 5*step)
+		eventually(t, func() bool { return north.entries(topic) >= len(want) })
 		require.NoError(t, follow.Process.Signal(os.Interrupt))
 		require.NoError(t, follow.Wait())
 	}
-	require.True(t, slices.Equal(numbers(0, 5*step), payloads(north.read(t, pulsar.ReaderOptions{Topic: topic}))))
+	require.True(t, slices.Equal(want, payloads(north.read(t, pulsar.ReaderOptions{Topic: topic}))))
 }

@@ -48,27 +48,32 @@ func (r *rig) testReplication(t *testing.T, _ *server) {
 	}
 	require.NoError(t, typed.FlushWithCtx(t.Context()))
 
+	// An unload can make Pulsar itself store a message twice.
+	want := payloads(r.source.read(t, pulsar.ReaderOptions{Topic: topic}))
+	require.Greater(t, len(want), 3*step)
 	for _, s := range []*server{hub, west} {
-		eventually(t, func() bool { return s.entries(topic) > 3*step })
-		require.True(t, slices.Equal(numbers(0, 3*step+1), payloads(s.read(t, pulsar.ReaderOptions{Topic: topic}))))
+		eventually(t, func() bool { return s.entries(topic) >= len(want) })
+		require.True(t, slices.Equal(want, payloads(s.read(t, pulsar.ReaderOptions{Topic: topic}))))
 		eventually(t, func() bool { return s.entries(ns+"/parted-partition-0")+s.entries(ns+"/parted-partition-1") > 0 })
 		require.Contains(t, s.admin(t, "GET", "persistent/"+ns+"/parted/partitions", ""), `"partitions":2`)
 		for _, m := range receive(t, s.consumer(t, ns+"/parted", "check"), 20) {
 			require.Contains(t, s.schemaOf(t, ns+"/parted", m), "name")
 		}
 	}
-	require.Greater(t, r.source.entries(topic), 3*step+1, "the subscription made no markers")
+	require.Greater(t, r.source.entries(topic), len(want), "the subscription made no markers")
 
 	// The import carries the acks, of imported and of replicated messages.
 	c.Close()
 	c = r.source.consumer(t, topic, "app")
-	unacked := numbers(0, 3*step+1)
+	var unacked []string
 	for i, m := range receive(t, c, 150) {
 		if i%5 == 0 {
 			require.NoError(t, c.Ack(m))
-			unacked = slices.DeleteFunc(unacked, func(payload string) bool { return payload == string(m.Payload()) })
+		} else {
+			unacked = append(unacked, want[i])
 		}
 	}
+	unacked = append(unacked, want[150:]...)
 	require.Zero(t, r.importInto(t, hub, ns).Messages)
 	require.True(t, slices.Equal(unacked, hub.backlog(t, topic, "app")))
 }
