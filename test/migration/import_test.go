@@ -74,13 +74,15 @@ func (r *rig) testMessages(t *testing.T, east *server) {
 	r.source.admin(t, "PUT", "persistent/"+plain+"/subscription/late", "")
 	require.EqualValues(t, 10, r.importInto(t, east, ns).Messages)
 
-	for _, name := range []string{"plain", "parted-partition-0", "parted-partition-1", "parted-partition-2", "secret", "large", "empty"} {
+	for _, name := range []string{"plain", "parted-partition-0", "parted-partition-1", "parted-partition-2", "secret", "empty"} {
 		options := pulsar.ReaderOptions{Topic: ns + "/" + name}
 		if name == "secret" {
 			options.Decryption = &pulsar.MessageDecryptionInfo{KeyReader: keys}
 		}
 		require.Equal(t, describe(r.source.read(t, options)), describe(east.read(t, options)), name)
 	}
+	// The Go client's reader cannot tell that a chunked message was the last.
+	require.Equal(t, describe(receive(t, r.source.consumer(t, ns+"/large", "s"), 1)), describe(receive(t, east.consumer(t, ns+"/large", "s"), 1)))
 	require.Equal(t, append(unacked, numbers(60, 70)...), east.backlog(t, plain, odd))
 	require.Equal(t, numbers(0, 70), east.backlog(t, plain, "idle"))
 	require.Empty(t, east.backlog(t, plain, "late"))

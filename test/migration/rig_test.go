@@ -253,7 +253,7 @@ func (s *server) read(t *testing.T, options pulsar.ReaderOptions) (messages []pu
 	defer reader.Close()
 	for reader.HasNext() {
 		m, err := reader.Next(ctx)
-		require.NoError(t, err)
+		require.NoError(t, err, "%s at %s, after %d", options.Topic, s.url(), len(messages))
 		messages = append(messages, m)
 	}
 	return messages
