@@ -83,10 +83,26 @@ func TestLogLinesAreChecked(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte("\ufeffone\r\n\r\n"+strings.Repeat(long+"\n", 3000)), 0o600))
 	w, err := logWorkload(path)
 	require.NoError(t, err)
-	check := w.checker()
+	check := newChecker(w, false).check
 	require.NoError(t, check([]byte("one")))
 	require.NoError(t, check([]byte(long)))
 	require.ErrorContains(t, check([]byte("one")), "message 2 of topic logs")
+}
+
+func TestRepeatsPassOnlyWhereAllowed(t *testing.T) {
+	w := randomWorkload()
+	reaches := func(mayRepeat bool, numbers ...int64) int64 {
+		c := newChecker(w, mayRepeat)
+		for _, n := range numbers {
+			if c.check(w.payload(n)) != nil {
+				return -1
+			}
+		}
+		return c.reached
+	}
+	require.EqualValues(t, 4, reaches(true, 0, 1, 2, 1, 2, 3))
+	require.EqualValues(t, -1, reaches(false, 0, 1, 2, 1))
+	require.EqualValues(t, -1, reaches(true, 0, 1, 3))
 }
 
 func TestSlope(t *testing.T) {

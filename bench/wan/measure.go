@@ -55,6 +55,7 @@ type crossing struct {
 	*rig
 	*workload
 	driver    driver
+	mayRepeat bool
 	published int64
 }
 
@@ -73,7 +74,7 @@ func (c *crossing) drain() error {
 	c.set(condition{})
 	return c.until("topic "+c.topic+" to cross", func(ctx context.Context) error {
 		arrived, err := c.driver.arrived(ctx, c.topic)
-		if err == nil && arrived != c.published {
+		if err == nil && arrived < c.published {
 			return fmt.Errorf("%d of %d messages have arrived", arrived, c.published)
 		}
 		return err
@@ -91,27 +92,28 @@ func (c *crossing) prime() error {
 	return c.drain()
 }
 
-// verify compares all that has arrived with what was published.
-func (c *crossing) verify() (int64, error) {
+// verify compares all that has arrived with what was published. It returns how
+// many different messages there are, and how many more are repeats.
+func (c *crossing) verify() (verified, repeats int64, err error) {
 	arrived, err := c.driver.arrived(c.ctx, c.topic)
 	if err != nil {
-		return 0, err
-	}
-	if arrived > c.published {
-		return 0, fmt.Errorf("%d messages of topic %s arrived, and %d were published", arrived, c.topic, c.published)
+		return 0, 0, err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, patience)
 	defer cancel()
-	return arrived, c.driver.read(ctx, c.topic, arrived, c.checker())
+	checker := newChecker(c.workload, c.mayRepeat)
+	if err = c.driver.read(ctx, c.topic, arrived, checker.check); err == nil && checker.reached > c.published {
+		err = fmt.Errorf("%d messages of topic %s arrived, and %d were published", checker.reached, c.topic, c.published)
+	}
+	return checker.reached, arrived - checker.reached, err
 }
 
 // measure fills a backlog behind a closed line, opens it, and counts in the
 // west. So every condition is met by new connections, and no publishing competes
 // for the machine. A backlog that runs out too soon is made larger.
 func (c *crossing) measure(under condition, guess float64) (cell, error) {
-	guess *= c.shrinks
-	if under.Megabits > 0 {
-		guess = min(guess, c.shrinks*under.bytesPerSecond()/c.meanSize)
+	if under.Megabits > 0 && c.topic == randomTopic {
+		guess = min(guess, under.bytesPerSecond()/c.meanSize)
 	}
 	for range maxTries {
 		c.set(condition{closed: true})
@@ -174,12 +176,16 @@ func (c *crossing) watch() (resumed time.Duration, samples []sample, err error) 
 
 // run measures one workload under each condition, and checks what arrived.
 func (r *rig) run(d driver, sys system, w *workload, conditions []condition, into *systemResult) error {
-	c := &crossing{rig: r, workload: w, driver: d}
+	c := &crossing{rig: r, workload: w, driver: d, mayRepeat: sys.mayRepeat}
 	if err := c.prime(); err != nil {
 		return err
 	}
+	guess := sys.guess
+	if w == r.logs {
+		guess = sys.logGuess
+	}
 	for _, under := range conditions {
-		result, err := c.measure(under, sys.guess)
+		result, err := c.measure(under, guess)
 		if err != nil {
 			return err
 		}
@@ -194,7 +200,7 @@ func (r *rig) run(d driver, sys system, w *workload, conditions []condition, int
 	} else {
 		r.set(condition{silent: true})
 	}
-	verified, err := c.verify()
-	into.Verified += verified
+	verified, repeats, err := c.verify()
+	into.Verified, into.Repeats = into.Verified+verified, into.Repeats+repeats
 	return err
 }

@@ -73,7 +73,8 @@ func (r *rig) runOutage() (*outageResult, error) {
 	if _, result.PeakRSS, err = r.servers[0].Meter(func() error { return c.timeDrain(d, result) }); err != nil {
 		return nil, err
 	}
-	_, err = c.verify()
+	r.log.Info("drained", "result", *result)
+	_, _, err = c.verify()
 	return result, err
 }
 

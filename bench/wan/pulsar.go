@@ -22,7 +22,7 @@ import (
 const subscription = "bench"
 
 // pulsarTuning lifts the replicator's limit of 1,000 messages in flight.
-var pulsarTuning = []string{"replicationProducerQueueSize=20000"}
+var pulsarTuning = []string{"replicationProducerQueueSize=10000"}
 
 func (s *site) serviceURL() string { return "pulsar://" + s.address + ":6650" }
 func (s *site) adminURL() string   { return "http://" + s.address + ":8080" }

@@ -25,6 +25,7 @@ type systemResult struct {
 	Cells []cell `json:"cells"`
 	// Verified counts the messages that were read in the west and compared.
 	Verified int64  `json:"verified"`
+	Repeats  int64  `json:"repeats"`
 	Error    string `json:"error,omitempty"`
 }
 
@@ -63,6 +64,7 @@ func (r results) print(w io.Writer) error {
 		}
 		row("a counted message is", func(s systemResult) any { return s.Syncs })
 		row("messages verified", func(s systemResult) any { return humanize.Comma(s.Verified) })
+		row("repeats besides", func(s systemResult) any { return humanize.Comma(s.Repeats) })
 		fmt.Fprintln(table)
 	}
 	if o := r.Outage; o != nil {

@@ -31,20 +31,23 @@ type system struct {
 	// fetch brings the programs into the cache or the scratch directory.
 	fetch func(context.Context, *settings) error
 	start func(*rig) (driver, error)
+	// mayRepeat is set for a system that promises only "at least once".
+	mayRepeat bool
 	// tuned systems are off their defaults, and run only when named.
 	tuned bool
-	// guess is above the messages a second that cross, to size a first backlog.
-	guess float64
+	// guess is above the random messages a second that cross, and logGuess above
+	// the log lines. They size a first backlog.
+	guess, logGuess float64
 }
 
 var systems = []system{
-	{name: "longhaul", title: "Longhaul", syncs: "synced", fetch: fetchLonghaul, start: startLonghaul, guess: 200_000},
-	{name: "pulsar", title: "Pulsar " + peers.PulsarVersion, syncs: "synced", fetch: fetchPulsar, start: pulsarWith(), guess: 18_000},
-	{name: "kafka", title: "Kafka " + peers.KafkaVersion, syncs: "written", fetch: fetchKafka, start: kafkaSettings{}.start, guess: 15_000},
-	{name: "nats", title: "NATS " + peers.NATSVersion, syncs: "written", fetch: fetchNATS, start: natsWith(""), guess: 60_000},
-	{name: "pulsar-tuned", title: "Pulsar, tuned", syncs: "synced", fetch: fetchPulsar, start: pulsarWith(pulsarTuning...), tuned: true, guess: 40_000},
-	{name: "kafka-tuned", title: "Kafka, tuned", syncs: "written", fetch: fetchKafka, start: kafkaTuning.start, tuned: true, guess: 60_000},
-	{name: "nats-tuned", title: "NATS, tuned", syncs: "written", fetch: fetchNATS, start: natsWith(natsTuning), tuned: true, guess: 60_000},
+	{name: "longhaul", title: "Longhaul", syncs: "synced", fetch: fetchLonghaul, start: startLonghaul, guess: 200_000, logGuess: 400_000},
+	{name: "pulsar", title: "Pulsar " + peers.PulsarVersion, syncs: "synced", mayRepeat: true, fetch: fetchPulsar, start: pulsarWith(), guess: 18_000, logGuess: 18_000},
+	{name: "kafka", title: "Kafka " + peers.KafkaVersion, syncs: "written", mayRepeat: true, fetch: fetchKafka, start: kafkaSettings{}.start, guess: 15_000, logGuess: 15_000},
+	{name: "nats", title: "NATS " + peers.NATSVersion, syncs: "written", fetch: fetchNATS, start: natsWith(""), guess: 60_000, logGuess: 180_000},
+	{name: "pulsar-tuned", title: "Pulsar, tuned", syncs: "synced", mayRepeat: true, fetch: fetchPulsar, start: pulsarWith(pulsarTuning...), tuned: true, guess: 40_000, logGuess: 50_000},
+	{name: "kafka-tuned", title: "Kafka, tuned", syncs: "written", mayRepeat: true, fetch: fetchKafka, start: kafkaTuning.start, tuned: true, guess: 60_000, logGuess: 50_000},
+	{name: "nats-tuned", title: "NATS, tuned", syncs: "written", fetch: fetchNATS, start: natsWith(natsTuning), tuned: true, guess: 60_000, logGuess: 180_000},
 }
 
 // driver works a running system. Messages are numbered from 0 in each topic.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
@@ -16,6 +17,8 @@ const (
 	// systems' compressors looks back, so that none gains by that.
 	minLogBytes = 2 << 20
 	maxLogLine  = 64 << 10
+	// maxRepeat is how many messages a system may go back.
+	maxRepeat = 12_000
 )
 
 // workload is a topic and the messages that go to it.
@@ -23,13 +26,11 @@ type workload struct {
 	topic    string
 	payload  func(n int64) []byte
 	meanSize float64
-	// shrinks is above the factor by which compression may shrink the messages.
-	shrinks float64
 }
 
 func randomWorkload() *workload {
 	payloads := perf.NewPayloads(randomSize, 1)
-	return &workload{topic: randomTopic, payload: func(n int64) []byte { return payloads.At(n, 1) }, meanSize: randomSize, shrinks: 1}
+	return &workload{topic: randomTopic, payload: func(n int64) []byte { return payloads.At(n, 1) }, meanSize: randomSize}
 }
 
 // logWorkload makes a message of each line of a file that is not blank.
@@ -51,17 +52,40 @@ func logWorkload(path string) (*workload, error) {
 		return nil, fmt.Errorf("%s has %d bytes of lines; under %d, compression would gain by their repeats", path, total, minLogBytes)
 	}
 	payload := func(n int64) []byte { return lines[n%int64(len(lines))] }
-	return &workload{topic: logTopic, payload: payload, meanSize: float64(total) / float64(len(lines)), shrinks: 8}, nil
+	return &workload{topic: logTopic, payload: payload, meanSize: float64(total) / float64(len(lines))}, nil
 }
 
-// checker returns a function that accepts the workload's messages in order.
-func (w *workload) checker() func([]byte) error {
-	var next int64
-	return func(payload []byte) error {
-		if !bytes.Equal(payload, w.payload(next)) {
-			return fmt.Errorf("message %d of topic %s is not the one that was published", next, w.topic)
+// checker accepts a workload's messages in order, with none missing.
+type checker struct {
+	*workload
+	// mayRepeat allows for a system that goes back and sends messages again.
+	mayRepeat bool
+	// next holds, in rising order, the numbers that the next message may have.
+	// Equal payloads can leave that open for a while after a repeat.
+	next []int64
+	// reached is the highest that next has been.
+	reached int64
+}
+
+func newChecker(w *workload, mayRepeat bool) *checker {
+	return &checker{workload: w, mayRepeat: mayRepeat, next: []int64{0}}
+}
+
+func (c *checker) check(payload []byte) error {
+	differs := func(n int64) bool { return !bytes.Equal(payload, c.payload(n)) }
+	if c.next = slices.DeleteFunc(c.next, differs); len(c.next) == 0 && c.mayRepeat {
+		for n := max(c.reached-maxRepeat, 0); n <= c.reached; n++ {
+			if !differs(n) {
+				c.next = append(c.next, n)
+			}
 		}
-		next++
-		return nil
 	}
+	if len(c.next) == 0 {
+		return fmt.Errorf("message %d of topic %s is not the one that was published", c.reached, c.topic)
+	}
+	for i := range c.next {
+		c.next[i]++
+	}
+	c.reached = max(c.reached, c.next[len(c.next)-1])
+	return nil
 }
