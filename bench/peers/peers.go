@@ -1,5 +1,5 @@
 // Package peers fetches, configures and runs the servers that the benchmarks
-// compare: Longhaul, Apache Pulsar and NATS.
+// compare: Longhaul, Apache Pulsar, Kafka and NATS.
 //
 // Programs are fetched once, into a cache. Preparing a server returns a command
 // that is not yet started, so a caller may wrap it. Start runs it as a child
@@ -30,7 +30,7 @@ type Standalone struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Dir, "dir", "", "`directory` on the disk to measure (default: the cache)")
 	flags.StringVar(&o.Cache, "cache", "", "`directory` for the peers' programs (default: longhaul-bench in the user's cache)")
-	flags.StringVar(&o.Java, "java", "java", "the `program` that runs Pulsar: Java 17 or later")
+	flags.StringVar(&o.Java, "java", "java", "the `program` that runs the peers on a JVM: Java 17 or later")
 	flags.StringVar(&o.JavaOptions, "java-options", "-Xms2g -Xmx2g -XX:MaxDirectMemorySize=4g -XX:+UseParallelGC", "memory and collector `options` for Pulsar")
 }
 

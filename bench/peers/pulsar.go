@@ -2,7 +2,6 @@ package peers
 
 import (
 	"context"
-	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -49,7 +48,7 @@ var pulsarJavaOptions = []string{
 
 // PulsarClass returns the command that runs a main class of Pulsar's jars.
 func (o *Options) PulsarClass(ctx context.Context, dir, class string, args ...string) (*exec.Cmd, error) {
-	jars, err := fetchPulsar(ctx, o.Cache)
+	jars, err := fetchJars(ctx, o.Cache, "pulsar", PulsarVersion, pulsarPOM)
 	if err != nil {
 		return nil, err
 	}
@@ -82,28 +81,4 @@ func (o *Options) Pulsar(ctx context.Context, dir string, settings ...string) (S
 		"--config", configPath, "--no-functions-worker", "--no-stream-storage",
 		"--advertised-address", "127.0.0.1", "--bookkeeper-port", strconv.Itoa(ports[2]))
 	return Standalone{Command: command, Port: ports[0], AdminPort: ports[1]}, err
-}
-
-// fetchPulsar returns the directory of Pulsar's jars, which Maven fills once.
-func fetchPulsar(ctx context.Context, cache string) (string, error) {
-	digest := sha256.Sum256(pulsarPOM)
-	jars := filepath.Join(cache, fmt.Sprintf("pulsar-%s-%x", PulsarVersion, digest[:4]))
-	if _, err := os.Stat(jars); err == nil {
-		return jars, nil
-	}
-	work, err := os.MkdirTemp(cache, "maven-")
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(work)
-	if err := os.WriteFile(filepath.Join(work, "pom.xml"), pulsarPOM, 0o644); err != nil {
-		return "", err
-	}
-	maven := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies",
-		"-Dpulsar.version="+PulsarVersion, "-DincludeScope=runtime", "-DoutputDirectory=jars", "-Dmdep.prependGroupId=true")
-	maven.Dir = work
-	if err := runTool(maven); err != nil {
-		return "", fmt.Errorf("fetching Pulsar, which needs Maven and Java: %w", err)
-	}
-	return jars, os.Rename(filepath.Join(work, "jars"), jars)
 }
