@@ -35,7 +35,7 @@ func TestManageFromTenantToSubscription(t *testing.T) {
 	mustRun(t, "topic", "create", topic, "--partitions", "3", at)
 	mustRun(t, "topic", "create", "acme/app/..", at)
 	require.Equal(t, []string{"persistent://acme/app/..", "persistent://" + topic}, mustDecode[[]string](t, "topic", "list", "acme/app", at))
-	require.JSONEq(t, `{"name":"acme/app","durability":"default","routes":[],"topics":2,"policies":{"own":{},"inherited":{},"grants":{}}}`, mustRun(t, "namespace", "describe", "acme/app", "--json", at))
+	require.JSONEq(t, `{"name":"acme/app","durability":"default","routes":[],"primary":null,"topics":2,"policies":{"own":{},"inherited":{},"grants":{}}}`, mustRun(t, "namespace", "describe", "acme/app", "--json", at))
 
 	mustProduce(t, at, topic, "one\n")
 	mustRun(t, "subscription", "create", topic, sub, at)

@@ -25,7 +25,7 @@ const (
 	maxFetch = 8 << 20
 	// noticeEvery spaces the messages that only say how far the region's own store
 	// is confirmed. One for each lone entry would add a twentieth to what crosses.
-	noticeEvery = 5 * time.Millisecond
+	noticeEvery = 7 * time.Millisecond
 )
 
 // tip is where a topic's log stands.
