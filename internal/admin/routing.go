@@ -114,7 +114,7 @@ func (s *server) putRoutes(r *http.Request, ns names.Namespace) (any, error) {
 	}
 	change := catalog.RouteChange{Routes: body.Routes, Primary: body.Primary}
 	if !body.From.IsZero() {
-		change.Start = max(body.From.UnixMilli(), 0)
+		change.Start, change.StartGiven = max(body.From.UnixMilli(), 0), true
 	}
 	switch {
 	case body.Routes != nil && body.Replicate != nil:

@@ -14,9 +14,10 @@ type Policies struct {
 	// Routes say which clusters copy the namespace's entries to which.
 	Routes        []Route `json:"routes,omitempty"`
 	RoutesVersion Version `json:"routes_version,omitzero"`
-	// Primary, if set, is the only cluster that takes publishes. It shares the
-	// routes' version.
-	Primary string `json:"primary,omitempty"`
+	// Primary, if set, is the only cluster that takes publishes. It is merged apart from
+	// the routes, so after changes on both sides of a cut they may not name it.
+	Primary        string  `json:"primary,omitempty"`
+	PrimaryVersion Version `json:"primary_version,omitzero"`
 	// Handover is set while a planned failover drains this cluster. Links do not carry it.
 	Handover *Handover `json:"handover,omitempty"`
 	// Durability is this cluster's own choice; links do not carry it.
@@ -32,11 +33,24 @@ func (p Policies) config() *Config {
 	return p.Config
 }
 
-// Handover is a planned failover. It counts only while the routes have its Version.
+// Handover is a planned failover. It counts only while the primary has its Version.
 type Handover struct {
 	To      string  `json:"to"`
 	ID      uint64  `json:"id,string"`
 	Version Version `json:"version"`
+}
+
+// HandoverIn returns the planned failover that is under way in a cluster, if any.
+func (p Policies) HandoverIn(cluster string) *Handover {
+	if h := p.Handover; h != nil && h.Version == p.PrimaryVersion && p.Primary == cluster {
+		return h
+	}
+	return nil
+}
+
+// SetPrimary names the primary, which ends any handover.
+func (p *Policies) SetPrimary(cluster string, version Version) {
+	p.Primary, p.PrimaryVersion, p.Handover = cluster, version, nil
 }
 
 // Route copies the entries published in one cluster to another.
@@ -115,6 +129,11 @@ func (p Policies) Routed(from, to string) bool {
 	return routed
 }
 
+// Names reports whether a route starts or ends at a cluster.
+func (p Policies) Names(cluster string) bool {
+	return slices.ContainsFunc(p.Routes, func(r Route) bool { return r.From == cluster || r.To == cluster })
+}
+
 // Sends reports whether a cluster sends entries to its neighbour, its own or not.
 func (p Policies) Sends(upstream, to string) bool {
 	return slices.ContainsFunc(p.Routes, func(r Route) bool { return r.To == to && r.Upstream() == upstream })
@@ -151,8 +170,8 @@ func (p Policies) check() error {
 	if err := checkRoutes(p.Routes); err != nil {
 		return err
 	}
-	if p.Primary != "" && !slices.ContainsFunc(p.Routes, func(r Route) bool { return r.From == p.Primary || r.To == p.Primary }) {
-		return fmt.Errorf("%w: no route names the primary cluster %.80q", ErrPolicy, p.Primary)
+	if err := names.Check("cluster", p.Primary); err != nil && p.Primary != "" {
+		return err
 	}
 	return p.config().check(policy.OnNamespace)
 }

@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -25,6 +27,8 @@ type RouteChange struct {
 	Routes []Route
 	// Start is where those begin that are new and name no start.
 	Start int64
+	// StartGiven says that Start was asked for, and is no default.
+	StartGiven bool
 	// Rule is where the routes came from, if it has globs.
 	Rule *Rule
 	// Primary is set unless it is nil; "" lets every cluster take publishes.
@@ -43,19 +47,13 @@ func (c *Catalog) ChangeRoutes(ctx context.Context, ns names.Namespace, change R
 }
 
 func (c *Catalog) changeRoutes(p *Policies, change RouteChange) error {
+	before := *p
 	if change.Routes != nil {
-		starts := map[[2]string]int64{}
-		for _, r := range p.Routes {
-			starts[[2]string{r.From, r.To}] = r.Start
+		routes, err := change.startedRoutes(before)
+		if err != nil {
+			return err
 		}
-		p.Routes = slices.Clone(change.Routes)
-		for i, r := range p.Routes {
-			if start, old := starts[[2]string{r.From, r.To}]; old {
-				p.Routes[i].Start = start
-			} else if r.Start == 0 {
-				p.Routes[i].Start = change.Start
-			}
-		}
+		p.Routes, p.RoutesVersion = routes, c.next(p.RoutesVersion)
 		if p.Config == nil && change.Rule != nil {
 			p.Config = &Config{}
 		}
@@ -63,19 +61,53 @@ func (c *Catalog) changeRoutes(p *Policies, change RouteChange) error {
 			p.Config.Rule = change.Rule
 		}
 	}
-	if wanted := change.Primary; wanted != nil {
-		if *wanted != "" && p.Primary != "" && *wanted != p.Primary {
-			return fmt.Errorf("%w: %s is the primary; to move that without losing order, use 'longhaul link failover NAMESPACE --to %.80s'", ErrPolicy, p.Primary, *wanted)
-		}
-		p.Primary = *wanted
+	primary := p.Primary
+	if change.Primary != nil {
+		primary = *change.Primary
 	} else if len(p.Routes) == 0 {
-		p.Primary = ""
+		primary = ""
 	}
-	if p.Primary != "" && !slices.ContainsFunc(p.Routes, func(r Route) bool { return r.From == p.Primary }) {
-		return fmt.Errorf("%w: no route starts at the primary, %.80s; add one, or give --primary none", ErrPolicy, p.Primary)
+	switch changed := primary != p.Primary; {
+	case changed && len(before.Routes) > 0 && !before.Names(c.cluster) && !p.Names(c.cluster):
+		return fmt.Errorf("%w: no route names this cluster, %s, so the primary does not bind it; change the primary on one of %v", ErrPolicy, c.cluster, ClustersOf(before.Routes))
+	case changed && primary != "" && len(before.Destinations(p.Primary)) > 0:
+		return fmt.Errorf("%w: %s is the primary; to move that without losing order, use 'longhaul link failover NAMESPACE --to %.80s'", ErrPolicy, p.Primary, primary)
+	case primary != "" && len(p.Destinations(primary)) == 0:
+		return fmt.Errorf("%w: no route starts at the primary, %.80s; add one, or give --primary none", ErrPolicy, primary)
+	case changed:
+		p.SetPrimary(primary, c.next(p.PrimaryVersion))
 	}
-	p.RoutesVersion = c.next(p.RoutesVersion)
 	return nil
+}
+
+// startedRoutes returns the change's routes with their starts. Those that exist keep
+// theirs, so it refuses a start that is meant for one of them.
+func (change RouteChange) startedRoutes(before Policies) ([]Route, error) {
+	starts := map[[2]string]int64{}
+	for _, r := range before.Routes {
+		starts[[2]string{r.From, r.To}] = r.Start
+	}
+	routes := slices.Clone(change.Routes)
+	// A new Rule adds routes later.
+	rule := before.ActiveRule()
+	adds := change.Rule != nil && (rule == nil || rule.Plan != change.Rule.Plan) ||
+		slices.ContainsFunc(routes, func(r Route) bool { _, old := starts[[2]string{r.From, r.To}]; return !old })
+	for i, r := range routes {
+		start, old := starts[[2]string{r.From, r.To}]
+		wanted := cmp.Or(r.Start, change.Start)
+		if !old {
+			start = wanted
+		} else if wanted != start && (r.Start != 0 || change.StartGiven && !adds) {
+			since := "the earliest message"
+			if start != 0 {
+				since = time.UnixMilli(start).UTC().Format(time.RFC3339)
+			}
+			return nil, fmt.Errorf("%w: the route from %s to %s already copies from %s on, and a route's start cannot be changed; --from is only for new routes",
+				ErrPolicy, r.From, r.To, since)
+		}
+		routes[i].Start = start
+	}
+	return routes, nil
 }
 
 // ActiveRule returns the Rule that the routes still come from, or nil. Routes that

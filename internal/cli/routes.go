@@ -47,6 +47,8 @@ func addRouteFlags(cmd *cobra.Command) func() (*client.Routing, error) {
 			change.From = time.Now()
 		} else if start != earliest {
 			change.From = time.UnixMilli(int64(start))
+		} else if flags.Changed("from") {
+			change.From = time.UnixMilli(0)
 		}
 		return &change, nil
 	}

@@ -24,7 +24,8 @@
 // The primary alone decides a planned failover (handover.go). It records a
 // catalog.Handover, which stops publishes, drains each topic, and in one
 // compare-and-swap either drops the record or names the new primary. The standby
-// takes publishes only when that change has reached it, so never both do.
+// takes publishes only when that change has reached it, so never both do. The
+// primary has a version of its own, so no change of routes can bring an old one back.
 //
 // # Formats
 //

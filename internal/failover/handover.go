@@ -23,12 +23,10 @@ const (
 	maxDraining = 256
 )
 
-// handoverIn returns the planned failover that is under way in this cluster, if any.
-func (s *Service) handoverIn(p catalog.Policies) *catalog.Handover {
-	if h := p.Handover; h != nil && h.Version == p.RoutesVersion && p.Primary == s.cluster {
-		return h
-	}
-	return nil
+// draining is the question opDrain. Its answer holds for one version of the routes.
+type draining struct {
+	Handover catalog.Handover `json:"handover"`
+	Routes   catalog.Version  `json:"routes"`
 }
 
 // driver takes one handover to its end. Every node has one, so that it survives any
@@ -39,8 +37,10 @@ type driver struct {
 	handover catalog.Handover
 	asked    atomic.Bool
 
-	mu      sync.Mutex
-	topics  int
+	mu     sync.Mutex
+	topics int
+	// routes is the version under which the topics were drained. Only run changes it.
+	routes  catalog.Version
 	drained map[names.Topic]bool
 	waiting string
 }
@@ -65,7 +65,7 @@ func (d *driver) report(into *Status) {
 }
 
 func (d *driver) stands(p catalog.Policies) bool {
-	h := d.s.handoverIn(p)
+	h := p.HandoverIn(d.s.cluster)
 	return h != nil && *h == d.handover
 }
 
@@ -86,14 +86,28 @@ func (d *driver) run() {
 		case !d.stands(p):
 			return
 		case inTime.Err() != nil:
-			err = d.end(false)
+			err = d.end(errors.New("it did not end in time"))
+		case p.RoutesVersion != d.routes:
+			err = d.reroute(p)
 		case (d.asked.Load() || s.o.Broker.Owns(names.TopicAt(string(d.ns)+"/failover"))) && d.drain(inTime):
-			err = d.end(true)
+			err = d.end(nil)
 		}
 		if err != nil {
 			d.wait(err.Error())
 		}
 	}
+}
+
+// reroute starts the drain anew under other routes, or undoes the handover if they rule it out.
+func (d *driver) reroute(p catalog.Policies) error {
+	if err := checkRoutes(p, d.handover.To); err != nil {
+		return d.end(err)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.routes = p.RoutesVersion
+	clear(d.drained)
+	return nil
 }
 
 func (d *driver) wait(reason string) {
@@ -123,7 +137,7 @@ func (d *driver) drain(ctx context.Context) bool {
 	group.SetLimit(maxDraining)
 	for _, name := range left {
 		group.Go(func() error {
-			if _, err := link.Ask[struct{}](ctx, s.links, s.cluster, link.OfTopic(name), opDrain, d.handover); err != nil {
+			if _, err := link.Ask[struct{}](ctx, s.links, s.cluster, link.OfTopic(name), opDrain, draining{d.handover, d.routes}); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			d.mu.Lock()
@@ -138,15 +152,15 @@ func (d *driver) drain(ctx context.Context) bool {
 	return len(left) == 0
 }
 
-// end switches to the new primary or undoes the handover, unless that has happened.
-func (d *driver) end(switched bool) error {
-	s := d.s
+// end switches to the new primary or, given a reason, undoes the handover, unless that has happened.
+func (d *driver) end(reason error) error {
+	s, switched := d.s, reason == nil
 	err := s.o.Catalog.UpdateNamespace(s.ctx, d.ns, func(p *catalog.Policies) error {
-		if !d.stands(*p) {
+		if !d.stands(*p) || switched && p.RoutesVersion != d.routes {
 			return errUnchanged
 		}
 		if p.Handover = nil; switched {
-			p.Primary, p.RoutesVersion = d.handover.To, catalog.Version{Counter: p.RoutesVersion.Counter + 1, Cluster: s.cluster}
+			p.SetPrimary(d.handover.To, catalog.Version{Counter: p.PrimaryVersion.Counter + 1, Cluster: s.cluster})
 		}
 		return nil
 	})
@@ -156,19 +170,20 @@ func (d *driver) end(switched bool) error {
 	case err == nil && switched:
 		s.o.Logger.Info("failed over", "namespace", d.ns, "to", d.handover.To)
 	case err == nil:
-		s.o.Logger.Warn("undid a failover that did not end in time", "namespace", d.ns, "to", d.handover.To)
+		s.o.Logger.Warn("undid a failover", "namespace", d.ns, "to", d.handover.To, "reason", reason)
 	}
 	return err
 }
 
 // drain answers opDrain. Without an error the topic takes no more publishes, and the
-// new primary has all of its entries, and the acks so far.
-func (f *follower) drain(ctx context.Context, from string, h catalog.Handover) (none struct{}, err error) {
-	s, t := f.s, f.t
+// new primary has the acks so far, and all of its entries whose origins are routed there.
+func (f *follower) drain(ctx context.Context, from string, q draining) (none struct{}, err error) {
+	s, t, h := f.s, f.t, q.Handover
 	if from != s.cluster {
 		return none, fmt.Errorf("cluster %s cannot drain a topic of %s", from, s.cluster)
 	}
-	if seen := s.handoverIn(s.routesOf(t.Name())); seen == nil || *seen != h {
+	routes := s.routesOf(t.Name())
+	if seen := routes.HandoverIn(s.cluster); seen == nil || *seen != h || routes.RoutesVersion != q.Routes {
 		return none, errors.New("its owner has yet to hear of the failover")
 	}
 	if err := t.StopProducers(ctx); err != nil {
@@ -183,20 +198,24 @@ func (f *follower) drain(ctx context.Context, from string, h catalog.Handover) (
 	}
 	f.reconfigureIfChanged()
 	all, err := link.Ask[[]held](ctx, s.links, h.To, link.OfTopic(t.Name()), opMarks, none)
-	if err != nil {
-		return none, err
+	if errors.Is(err, catalog.ErrTopicNotFound) {
+		return none, fmt.Errorf("cluster %s does not have this topic; the link has yet to create it there", h.To)
+	} else if err != nil {
+		return none, fmt.Errorf("ask cluster %s: %w", h.To, err)
 	}
 	theirs := map[topic.Origin]topic.Mark{}
 	for _, h := range all {
-		theirs[h.Origin] = h.Mark
+		if h.Mark.Next >= theirs[h.Origin].Next {
+			theirs[h.Origin] = h.Mark
+		}
 	}
 	for origin, mark := range ours {
 		switch got := theirs[origin]; {
-		case origin.Cluster != s.cluster || got.Matches(mark):
+		case !routes.Routed(origin.Cluster, h.To) || got.Matches(mark):
 		case got.Next < mark.Next:
-			return none, fmt.Errorf("%d entries have yet to reach %s", mark.Next-got.Next, h.To)
+			return none, fmt.Errorf("%d entries have yet to reach %s from %s", mark.Next-got.Next, h.To, origin.Cluster)
 		case origin == t.Origin() || got.Next == mark.Next:
-			return none, fmt.Errorf("cluster %s holds other messages than were published here", h.To)
+			return none, fmt.Errorf("cluster %s holds other messages than were published in %s", h.To, origin.Cluster)
 		}
 	}
 	if err := errors.Join(t.Subscriptions().Sync(ctx), f.round(ctx)); err != nil {
@@ -208,12 +227,21 @@ func (f *follower) drain(ctx context.Context, from string, h catalog.Handover) (
 	}
 	if err = o.deliver(ctx); err != nil {
 		o.poke()
+		return none, fmt.Errorf("send the acks to cluster %s: %w", h.To, err)
 	}
-	return none, err
+	return none, nil
 }
 
-// marks answers opMarks, once the acks that waited for those entries are applied.
+// marks answers opMarks, once the acks that waited for those entries are applied. What
+// was deleted here with a topic of this name counts too, since no link brings it again.
 func (f *follower) marks(ctx context.Context, _ string, _ struct{}) ([]held, error) {
 	all, err := f.holdings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	buried, _, err := f.s.o.Catalog.Tombstone(ctx, f.t.Name())
+	for _, w := range buried {
+		all = append(all, held{topic.Origin{Cluster: w.Cluster, Log: w.Log}, topic.Mark{Next: w.Next, Hash: w.Hash}})
+	}
 	return all, errors.Join(err, f.round(ctx))
 }

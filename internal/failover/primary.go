@@ -16,8 +16,8 @@ const (
 	// DefaultTimeout is how long a planned failover may take before it is undone.
 	DefaultTimeout = 5 * time.Minute
 	maxTimeout     = 24 * time.Hour
-	// forcedRaise puts a forced failover's version above any changes of routes that
-	// the old primary makes while it is away.
+	// forcedRaise puts a forced failover's version above any changes of the primary that
+	// the old one makes while it is away.
 	forcedRaise = 1 << 20
 	// askTimeout bounds the wait for another cluster's view.
 	askTimeout = 10 * time.Second
@@ -85,7 +85,9 @@ func (s *Service) policies(ns names.Namespace) (catalog.Policies, error) {
 // checkRoutes makes sure that the old primary's messages can reach the new one,
 // and the new one's every cluster that got the old one's.
 func checkRoutes(p catalog.Policies, to string) error {
-	if !p.Routed(p.Primary, to) {
+	if len(p.Destinations(p.Primary)) == 0 {
+		return refusal("no route starts at the primary, %s; add one, or name another with 'longhaul namespace set NAMESPACE --primary CLUSTER'", p.Primary)
+	} else if !p.Routed(p.Primary, to) {
 		return refusal("there is no route from the primary, %s, to %.80q", p.Primary, to)
 	}
 	for _, cluster := range append(p.Destinations(p.Primary), p.Primary) {
@@ -103,10 +105,10 @@ func (s *Service) Status(ctx context.Context, ns names.Namespace) (Status, error
 		return Status{}, err
 	}
 	status, err := s.send(ctx, ns, p.Primary, order{})
-	if err == nil && !p.RoutesVersion.After(status.Version) {
+	if err == nil && !p.PrimaryVersion.After(status.Version) {
 		return status, nil
 	}
-	status = Status{Namespace: ns, Primary: p.Primary, Version: p.RoutesVersion}
+	status = Status{Namespace: ns, Primary: p.Primary, Version: p.PrimaryVersion}
 	if status.Waiting = "cluster " + p.Primary + " has yet to hear of the change"; err != nil {
 		status.Waiting = err.Error()
 	}
@@ -171,8 +173,8 @@ func (s *Service) obey(ctx context.Context, from string, subject link.Subject, o
 		return outcome{}, err
 	}
 	p, err := s.o.Catalog.Policies(ns)
-	status := Status{Namespace: ns, Primary: p.Primary, Version: p.RoutesVersion, Writable: p.Primary == s.cluster}
-	if h := s.handoverIn(p); h != nil {
+	status := Status{Namespace: ns, Primary: p.Primary, Version: p.PrimaryVersion, Writable: p.Primary == s.cluster}
+	if h := p.HandoverIn(s.cluster); h != nil {
 		status.Writable, status.To = false, h.To
 		s.driverOf(ns, *h).report(&status)
 	}
@@ -182,7 +184,7 @@ func (s *Service) obey(ctx context.Context, from string, subject link.Subject, o
 // plan carries out an order on the primary's policies. A handover's ID is the time,
 // in Unix nanoseconds, at which it is undone.
 func (s *Service) plan(p *catalog.Policies, o order) error {
-	switch h := s.handoverIn(*p); {
+	switch h := p.HandoverIn(s.cluster); {
 	case h == nil && (o.Cancel || o.To == p.Primary):
 		return errUnchanged
 	case o.Cancel || o.To == p.Primary:
@@ -195,7 +197,7 @@ func (s *Service) plan(p *catalog.Policies, o order) error {
 	case o.Timeout <= 0 || o.Timeout > maxTimeout:
 		return refusal("the timeout must be above 0, and at most %v", maxTimeout)
 	}
-	p.Handover = &catalog.Handover{To: o.To, ID: uint64(time.Now().Add(o.Timeout).UnixNano()), Version: p.RoutesVersion}
+	p.Handover = &catalog.Handover{To: o.To, ID: uint64(time.Now().Add(o.Timeout).UnixNano()), Version: p.PrimaryVersion}
 	return checkRoutes(*p, o.To)
 }
 
@@ -208,8 +210,8 @@ func (s *Service) Force(ctx context.Context, ns names.Namespace, to string) (Sta
 	}
 	status := Status{Namespace: ns, Primary: to, Writable: true}
 	err := s.o.Catalog.UpdateNamespace(ctx, ns, func(p *catalog.Policies) error {
-		if status.Version, status.Stranded = p.RoutesVersion, nil; p.Primary == to {
-			if s.handoverIn(*p) == nil {
+		if status.Version, status.Stranded = p.PrimaryVersion, nil; p.Primary == to {
+			if p.HandoverIn(s.cluster) == nil {
 				return errUnchanged
 			}
 			p.Handover = nil
@@ -218,8 +220,8 @@ func (s *Service) Force(ctx context.Context, ns names.Namespace, to string) (Sta
 			return err
 		}
 		status.Stranded = &Stranded{Cluster: p.Primary}
-		status.Version = catalog.Version{Counter: p.RoutesVersion.Counter + forcedRaise, Cluster: to}
-		p.Primary, p.RoutesVersion, p.Handover = to, status.Version, nil
+		status.Version = catalog.Version{Counter: p.PrimaryVersion.Counter + forcedRaise, Cluster: to}
+		p.SetPrimary(to, status.Version)
 		return nil
 	})
 	if err != nil && !errors.Is(err, errUnchanged) {

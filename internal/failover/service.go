@@ -224,7 +224,7 @@ func (s *Service) review() {
 	for ns := range changed {
 		if p, err := s.o.Catalog.Policies(ns); err != nil {
 			s.forgetNumberings(ns)
-		} else if h := s.handoverIn(p); h != nil {
+		} else if h := p.HandoverIn(s.cluster); h != nil {
 			s.driverOf(ns, *h)
 		}
 	}

@@ -23,9 +23,9 @@ type namespace struct {
 
 // exchange is what the current session has achieved for a namespace.
 type exchange struct {
-	// told is set once the other cluster has seen this version of the routes.
-	told    bool
-	version catalog.Version
+	// told is set once the other cluster has seen these versions of the routes and the primary.
+	told     bool
+	versions [2]catalog.Version
 	// agreed is set once it knows what to expect from here.
 	agreed bool
 	stall  *stall
@@ -34,10 +34,11 @@ type exchange struct {
 // routing is one namespace in a request or a reply of namespacesService. The
 // reply has the other cluster's routes after it has taken the request's.
 type routing struct {
-	Namespace names.Namespace `json:"namespace"`
-	Routes    []catalog.Route `json:"routes"`
-	Primary   string          `json:"primary,omitempty"`
-	Version   catalog.Version `json:"version"`
+	Namespace      names.Namespace `json:"namespace"`
+	Routes         []catalog.Route `json:"routes"`
+	Version        catalog.Version `json:"version"`
+	Primary        string          `json:"primary,omitempty"`
+	PrimaryVersion catalog.Version `json:"primary_version,omitzero"`
 	// Code and Error are set in a reply that refuses the namespace.
 	Code  transport.Code `json:"code,omitempty"`
 	Error string         `json:"error,omitempty"`
@@ -45,11 +46,15 @@ type routing struct {
 
 func (m *Manager) routing(ns names.Namespace) routing {
 	policies := m.policies(ns)
-	return routing{Namespace: ns, Routes: policies.Routes, Primary: policies.Primary, Version: policies.RoutesVersion}
+	return routing{Namespace: ns, Routes: policies.Routes, Version: policies.RoutesVersion, Primary: policies.Primary, PrimaryVersion: policies.PrimaryVersion}
 }
 
 func (r routing) policies() catalog.Policies {
-	return catalog.Policies{Routes: r.Routes, Primary: r.Primary, RoutesVersion: r.Version}
+	return catalog.Policies{Routes: r.Routes, RoutesVersion: r.Version, Primary: r.Primary, PrimaryVersion: r.PrimaryVersion}
+}
+
+func (r routing) versions() [2]catalog.Version {
+	return [2]catalog.Version{r.Version, r.PrimaryVersion}
 }
 
 // routedIn reports whether r has this cluster send to the peer.
@@ -106,7 +111,7 @@ func (p *peer) tell(session *transport.Session) (retry time.Duration) {
 		p.mu.Lock()
 		if len(ours.Routes) == 0 && ours.Version.Counter == 0 {
 			ns.exchange = exchange{agreed: true} // Topics may have routes of their own.
-		} else if !ns.told || ns.version != ours.Version {
+		} else if !ns.told || ns.versions != ours.versions() {
 			request = append(request, ours)
 		}
 		p.mu.Unlock()
@@ -128,7 +133,7 @@ func (p *peer) tell(session *transport.Session) (retry time.Duration) {
 			failures[i] = err
 		case reply[i].Error != "":
 			failures[i] = &transport.Error{Code: reply[i].Code, Text: reply[i].Error}
-		case reply[i].Version.After(ours.Version):
+		case reply[i].Version.After(ours.Version), reply[i].PrimaryVersion.After(ours.PrimaryVersion):
 			failures[i] = p.m.adoptRoutes(p.ctx, reply[i])
 		case p.routedIn(ours) && !p.routedIn(reply[i]):
 			// A namespace that is deleted and made again counts its versions anew.
@@ -144,7 +149,7 @@ func (p *peer) tell(session *transport.Session) (retry time.Duration) {
 			ns.told, ns.stall = false, ns.stall.after(failures[i])
 			retry = max(retry, ns.stall.delay())
 		} else {
-			ns.exchange = exchange{told: true, version: ours.Version, agreed: true}
+			ns.exchange = exchange{told: true, versions: ours.versions(), agreed: true}
 		}
 	}
 	return retry
@@ -186,18 +191,30 @@ func (p *peer) checkGrant(ns names.Namespace) error {
 	return nil
 }
 
-// adoptRoutes takes another cluster's routes if they are newer. It creates the
-// namespace, and its tenant, if the routes name this cluster.
+// adoptRoutes takes another cluster's routes and its primary, each if it is newer. It
+// creates the namespace, and its tenant, if the routes name this cluster.
 func (m *Manager) adoptRoutes(ctx context.Context, theirs routing) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	c, ns := m.o.Catalog, theirs.Namespace
 	ours, err := c.Policies(ns)
 	if err != nil {
-		if !slices.ContainsFunc(theirs.Routes, func(r catalog.Route) bool { return r.From == m.cluster || r.To == m.cluster }) {
+		if !theirs.policies().Names(m.cluster) {
 			return nil
 		}
 		if err := c.ImplyNamespace(ctx, ns, theirs.policies()); !errors.Is(err, catalog.ErrExists) {
+			return err
+		}
+	}
+	// The primary comes first, and alone: it holds even if the routes are refused here.
+	if theirs.PrimaryVersion.After(ours.PrimaryVersion) {
+		err := c.UpdateNamespace(ctx, ns, func(ours *catalog.Policies) error {
+			if theirs.PrimaryVersion.After(ours.PrimaryVersion) {
+				ours.SetPrimary(theirs.Primary, theirs.PrimaryVersion)
+			}
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -206,7 +223,7 @@ func (m *Manager) adoptRoutes(ctx context.Context, theirs routing) error {
 	}
 	return c.UpdateNamespace(ctx, ns, func(ours *catalog.Policies) error {
 		if theirs.Version.After(ours.RoutesVersion) {
-			ours.Routes, ours.Primary, ours.RoutesVersion = theirs.Routes, theirs.Primary, theirs.Version
+			ours.Routes, ours.RoutesVersion = theirs.Routes, theirs.Version
 		}
 		return nil
 	})

@@ -40,7 +40,8 @@ func TestFailover(t *testing.T) {
 		"holes": standbys.testHoles, "batches": standbys.testBatches, "delays": standbys.testDelays, "origins": standbys.testOrigins,
 		"relay": standbys.testRelay, "seek": standbys.testSeek, "expiry": standbys.testExpiry, "ending": standbys.testEnding,
 		"apart": standbys.testCreatedApart, "homes": standbys.testHomes, "ids": standbys.testIDs, "planned": standbys.testPlanned,
-		"refusals": standbys.testRefusals,
+		"refusals": standbys.testRefusals, "off": standbys.testOffTheRoutes, "local": standbys.testLocalTopic,
+		"start": standbys.testStart, "transaction": standbys.testOpenTransaction,
 	}
 	named := func(cluster string) func(*Config) { return func(c *Config) { c.Cluster = cluster } }
 	s := standbys{a: found(t, "a-1", named("a")), b: found(t, "b-1", named("b")), c: found(t, "c-1", named("c")), clients: map[*Node]pulsar.Client{}}
@@ -49,33 +50,41 @@ func TestFailover(t *testing.T) {
 	for name := range tests {
 		granted = append(granted, names.Namespace("public/"+name))
 	}
-	for _, other := range []*Node{s.a, s.c} {
-		invitation, err := s.b.links.Invite(t.Context(), granted)
-		require.NoError(t, err)
-		_, err = other.links.Accept(t.Context(), invitation)
-		require.NoError(t, err)
-	}
+	linkUp(t, s.b, s.a, granted...)
+	linkUp(t, s.b, s.c, granted...)
 	for _, n := range []*Node{s.a, s.b, s.beside, s.c} {
 		s.clients[n] = connect(t, n)
 	}
-	var running sync.WaitGroup
-	for name, test := range tests {
+	run := func(name string, test func(standbys)) {
 		s := s
 		s.ns, s.topic = names.Namespace("public/"+name), names.TopicAt("public/"+name+"/t")
-		// They mostly wait, so they are not held to the limit on parallel tests.
-		running.Go(func() {
-			t.Run(name, func(t *testing.T) {
-				s.T = t
-				for _, n := range []*Node{s.a, s.b} {
-					require.NoError(t, n.catalog.CreateNamespace(t.Context(), s.ns, catalog.Policies{}))
-					_, err := n.broker.Open(t.Context(), s.topic, true)
-					require.NoError(t, err)
-				}
-				test(s)
-			})
+		t.Run(name, func(t *testing.T) {
+			s.T = t
+			for _, n := range []*Node{s.a, s.b} {
+				require.NoError(t, n.catalog.CreateNamespace(t.Context(), s.ns, catalog.Policies{}))
+				_, err := n.broker.Open(t.Context(), s.topic, true)
+				require.NoError(t, err)
+			}
+			test(s)
 		})
 	}
+	var running sync.WaitGroup
+	for name, test := range tests {
+		// They mostly wait, so they are not held to the limit on parallel tests.
+		running.Go(func() { run(name, test) })
+	}
 	running.Wait()
+	// These make and pause links.
+	run("returning", standbys.testReturningRoutes)
+	run("third", standbys.testThirdOrigin)
+	run("deleted", standbys.testDeletedOnStandby)
+}
+
+func linkUp(t *testing.T, inviter, other *Node, granted ...names.Namespace) {
+	invitation, err := inviter.links.Invite(t.Context(), granted)
+	require.NoError(t, err)
+	_, err = other.links.Accept(t.Context(), invitation)
+	require.NoError(t, err)
 }
 
 // route sets the routes at a, and waits for them at b.
@@ -84,10 +93,19 @@ func (s standbys) route(primary string, routes ...catalog.Route) {
 		routes = catalog.Mesh("a", "b")
 	}
 	require.NoError(s, s.a.catalog.ChangeRoutes(s.Context(), s.ns, catalog.RouteChange{Routes: routes, Primary: &primary}))
-	want, _ := s.a.catalog.Policies(s.ns)
+	s.awaitRouting(s.a, s.b)
+}
+
+// awaitRouting waits until other clusters have the routes and the primary of one.
+func (s standbys) awaitRouting(of *Node, others ...*Node) {
+	s.Helper()
 	eventually(s.T, func(c *assert.CollectT) {
-		got, _ := s.b.catalog.Policies(s.ns)
-		require.Equal(c, want.RoutesVersion, got.RoutesVersion)
+		want, _ := of.catalog.Policies(s.ns)
+		for _, other := range others {
+			got, _ := other.catalog.Policies(s.ns)
+			require.Equal(c, want.RoutesVersion, got.RoutesVersion)
+			require.Equal(c, want.PrimaryVersion, got.PrimaryVersion)
+		}
 	})
 }
 
@@ -393,11 +411,15 @@ func (s standbys) testIDs() {
 }
 
 func (s standbys) failOver(at *Node, to string) {
-	api := client.New(at.AdminURL())
-	_, err := api.FailOver(s.Context(), s.ns, client.Failover{To: to})
+	_, err := adminOf(at).FailOver(s.Context(), s.ns, client.Failover{To: to})
 	require.NoError(s, err)
+	s.awaitPrimary(at, to)
+}
+
+func (s standbys) awaitPrimary(at *Node, to string) {
+	s.Helper()
 	eventually(s.T, func(c *assert.CollectT) {
-		status, err := api.FailoverStatus(s.Context(), s.ns)
+		status, err := adminOf(at).FailoverStatus(s.Context(), s.ns)
 		require.NoError(c, err)
 		require.Equal(c, failover.Status{Namespace: s.ns, Primary: to, Version: status.Version, Writable: true}, status)
 	})

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
@@ -22,15 +24,26 @@ var ErrHandover = errors.New("publishing is paused")
 // checkPrimary says why an active-standby namespace takes no publishes here.
 func (t *Topic) checkPrimary() error {
 	// A namespace that has just been deleted takes its topics with it.
-	switch p, _ := t.broker.catalog.Policies(t.name.Namespace()); {
-	case p.Primary == "":
-	case p.Primary != t.origin.Cluster:
+	p, _ := t.broker.catalog.Policies(t.name.Namespace())
+	switch handover := p.HandoverIn(t.origin.Cluster); {
+	case p.Primary == "", p.Primary == t.origin.Cluster && handover == nil, !t.routedHere(p):
+		return nil
+	case handover == nil:
 		return fmt.Errorf("%w: cluster %s is a standby for namespace %s; publish to its primary, %s",
 			ErrNotAllowed, t.origin.Cluster, t.name.Namespace(), p.Primary)
-	case p.Handover != nil && p.Handover.Version == p.RoutesVersion:
-		return fmt.Errorf("%w while namespace %s fails over to cluster %s", ErrHandover, t.name.Namespace(), p.Handover.To)
+	default:
+		return fmt.Errorf("%w while namespace %s fails over to cluster %s", ErrHandover, t.name.Namespace(), handover.To)
 	}
-	return nil
+}
+
+// routedHere reports whether the topic's routes name this cluster. Unlike
+// Catalog.RoutesOf it does not allocate.
+func (t *Topic) routedHere(namespace catalog.Policies) bool {
+	own := t.broker.catalog.TopicConfig(t.name).Policy.Replication
+	if own == nil {
+		return namespace.Names(t.origin.Cluster)
+	}
+	return slices.Contains(*own, t.origin.Cluster) && slices.ContainsFunc(*own, func(c string) bool { return c != t.origin.Cluster })
 }
 
 // StopProducers ends the producers after their last receipts, if this cluster takes
