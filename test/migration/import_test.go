@@ -7,6 +7,7 @@ import (
 	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"os"
@@ -81,7 +82,6 @@ func (r *rig) testMessages(t *testing.T, east *server) {
 		}
 		require.Equal(t, describe(r.source.read(t, options)), describe(east.read(t, options)), name)
 	}
-	// The Go client's reader cannot tell that a chunked message was the last.
 	require.Equal(t, describe(receive(t, r.source.consumer(t, ns+"/large", "s"), 1)), describe(receive(t, east.consumer(t, ns+"/large", "s"), 1)))
 	require.Equal(t, append(unacked, numbers(60, 70)...), east.backlog(t, plain, odd))
 	require.Equal(t, numbers(0, 70), east.backlog(t, plain, "idle"))
@@ -133,16 +133,20 @@ func (r *rig) testSettings(t *testing.T, east *server) {
 	publish(t, r.source.producer(t, pulsar.ProducerOptions{Topic: ns + "/t", Name: "named", DisableBatching: true}), 0, 50)
 	same := map[string]string{
 		"namespaces/" + ns + "/messageTTL": "3600", "namespaces/" + ns + "/deduplication": "true",
-		"namespaces/" + ns + "/publishRate":              `{"publishThrottlingRateInMsg": 1, "publishThrottlingRateInByte": 10}`,
-		"namespaces/" + ns + "/subscriptionTypesEnabled": `["Failover"]`, topic + "/maxConsumers": "7",
+		"namespaces/" + ns + "/publishRate": `{"publishThrottlingRateInMsg": 1, "publishThrottlingRateInByte": 10}`,
+		topic + "/maxConsumers":             "7",
 	}
 	for path, value := range same {
 		r.source.admin(t, "POST", path, value)
 	}
+	// On a namespace, this policy would stop Pulsar's own readers.
+	r.source.admin(t, "POST", topic+"/subscriptionTypesEnabled", `["Failover"]`)
 	r.source.admin(t, "POST", "namespaces/"+ns+"/permissions/app", `["produce"]`)
 	r.source.admin(t, "PUT", "namespaces/"+ns+"/property/team/red", "")
 	r.source.admin(t, "POST", "namespaces/"+ns+"/persistence", `{"bookkeeperEnsemble": 1, "bookkeeperWriteQuorum": 1, "bookkeeperAckQuorum": 1}`)
-	eventually(t, func() bool { return r.source.admin(t, "GET", topic+"/maxConsumers", "") == "7" })
+	eventually(t, func() bool {
+		return strings.Contains(r.source.admin(t, "GET", topic+"/subscriptionTypesEnabled", ""), "Failover")
+	})
 
 	require.Equal(t, []string{ns + ": the policy persistence was left out"}, r.importInto(t, east, ns).Notes)
 	same["namespaces/"+ns+"/permissions"], same["namespaces/"+ns+"/properties"] = `{"app": ["produce"]}`, `{"team": "red"}`
@@ -154,7 +158,6 @@ func (r *rig) testSettings(t *testing.T, east *server) {
 	require.Equal(t, 50, east.entries(ns+"/t"))
 
 	east.admin(t, "POST", "namespaces/"+ns+"/messageTTL", "7200")
-	r.source.admin(t, "DELETE", "namespaces/"+ns+"/subscriptionTypesEnabled", "")
 	require.Contains(t, r.importInto(t, east, ns).Notes, ns+": the policy ttl keeps the other value that it has here")
 	require.JSONEq(t, "7200", east.admin(t, "GET", "namespaces/"+ns+"/messageTTL", ""))
 }
@@ -164,10 +167,19 @@ func (r *rig) testCompacted(t *testing.T, east *server) {
 	topic, path := ns+"/table", "persistent/"+ns+"/table"
 	p := r.source.producer(t, pulsar.ProducerOptions{Topic: topic, CompressionType: pulsar.LZ4, BatchingMaxPublishDelay: time.Second})
 	publish(t, p, 0, 29)
-	// Pulsar does not compact a topic that has only that one batch.
-	publish(t, r.source.producer(t, pulsar.ProducerOptions{Topic: topic, DisableBatching: true}), 29, 30)
-	r.source.admin(t, "PUT", path+"/compaction", "")
-	eventually(t, func() bool { return strings.Contains(r.source.admin(t, "GET", path+"/compaction", ""), "SUCCESS") })
+	// Pulsar may take a new topic for an empty one, until it gets another message.
+	single := r.source.producer(t, pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
+	eventually(t, func() bool {
+		publish(t, single, 29, 30)
+		r.source.admin(t, "PUT", path+"/compaction", "")
+		eventually(t, func() bool { return strings.Contains(r.source.admin(t, "GET", path+"/compaction", ""), "SUCCESS") })
+		var stats struct {
+			LastConfirmedEntry string
+			Cursors            map[string]struct{ MarkDeletePosition string }
+		}
+		require.NoError(t, json.Unmarshal([]byte(r.source.admin(t, "GET", path+"/internalStats", "")), &stats))
+		return stats.Cursors["__compaction"].MarkDeletePosition == stats.LastConfirmedEntry
+	})
 	r.source.admin(t, "POST", "namespaces/"+ns+"/retention", `{"retentionTimeInMinutes": 0, "retentionSizeInMB": 0}`)
 	r.source.admin(t, "PUT", path+"/unload", "")
 	publish(t, p, 30, 32)
