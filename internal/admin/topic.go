@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -209,8 +210,10 @@ func (s *server) buryAll(ctx context.Context, name names.Topic, logs logSet, for
 	defer cancel()
 	err := s.forEach(bounded, logs, action{
 		skipUnused: true,
-		here:       func(ctx context.Context, _ int, t *topic.Topic) error { return s.Links.Bury(ctx, t) },
-		there:      func(ctx context.Context, i int, owner *client.Client) error { return owner.Bury(ctx, logs.names[i]) },
+		here:       func(ctx context.Context, _ int, t *topic.Topic) error { return s.buryHere(ctx, t, force) },
+		there: func(ctx context.Context, i int, owner *client.Client) error {
+			return owner.Bury(ctx, logs.names[i], force)
+		},
 	})
 	if _, moved := errors.AsType[*topic.MovedError](err); moved || err != nil && !force {
 		return err
@@ -222,9 +225,21 @@ func (s *server) buryAll(ctx context.Context, name names.Topic, logs logSet, for
 
 // bury is the part of deleteTopic that a partition's owner does.
 func (s *server) bury(r *http.Request, name names.Topic) (any, error) {
+	force, err := option(r, "force", false)
+	if err != nil {
+		return nil, err
+	}
 	t, err := s.Broker.Open(r.Context(), name, false)
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.Links.Bury(r.Context(), t)
+	return nil, s.buryHere(r.Context(), t, force)
+}
+
+func (s *server) buryHere(ctx context.Context, t *topic.Topic, force bool) error {
+	err := s.Links.Bury(ctx, t, force)
+	if errors.Is(err, link.ErrUncopied) {
+		return refuse(errPrecondition, "%v; wait for the links, or use --force (force=true)", err)
+	}
+	return err
 }

@@ -103,6 +103,8 @@ func (c *Catalog) createTopic(ctx context.Context, name names.Topic, partitions 
 	}
 	if err := complete(&definition); err != nil {
 		return err
+	} else if err := c.noteRemade(ctx, name, &definition); err != nil {
+		return err
 	}
 	for key := name.Path(); ; {
 		err := c.addTopics(ctx, name.Namespace(), max(1, partitions), []meta.Guard{c.topics.At(key, 0)}, c.topics.Put(key, definition))

@@ -212,9 +212,9 @@ func (c *Catalog) mergeTopic(name names.Topic, d *Definition, theirs Shared) err
 }
 
 // CreateCopy is CreateTopic for a topic of another cluster, with its settings.
-func (c *Catalog) CreateCopy(ctx context.Context, name names.Topic, partitions int, theirs Shared) error {
+func (c *Catalog) CreateCopy(ctx context.Context, name names.Topic, partitions int, theirs Shared, lineage Lineage) error {
 	return c.createTopic(ctx, name, partitions, func(d *Definition) error {
-		if len(theirs) == 0 {
+		if d.Lineage = &lineage; len(theirs) == 0 {
 			return nil
 		}
 		return unlessUnchanged(c.mergeTopic(name, d, theirs))

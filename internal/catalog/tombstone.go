@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -14,7 +15,7 @@ import (
 const (
 	// maxHighWaters bounds a tombstone. The oldest marks go first.
 	maxHighWaters = 1024
-	// clockSlack is how far, in seconds, another cluster's clock may be behind.
+	// clockSlack is how far, in seconds, two clusters' clocks may be apart.
 	clockSlack = 60
 )
 
@@ -24,6 +25,10 @@ type HighWater struct {
 	Log     segment.LogID `json:"log,string"`
 	Next    uint64        `json:"next"`
 	Hash    uint64        `json:"hash,string"`
+	// Owed lists the destinations that had not confirmed all of this cluster's own
+	// entries. That stands until the name's Erasure counts more than Erasures.
+	Owed     []string `json:"owed,omitempty"`
+	Erasures uint64   `json:"erasures,omitempty"`
 }
 
 // Bury leaves a tombstone for a topic or partition that is about to be deleted, so
@@ -48,6 +53,46 @@ func (c *Catalog) Tombstone(ctx context.Context, name names.Topic) (marks []High
 	return item.Value, err == nil, err
 }
 
+// Tombstones returns all that Bury has left in a namespace.
+func (c *Catalog) Tombstones(ctx context.Context, ns names.Namespace) (map[names.Topic][]HighWater, error) {
+	items, err := c.tombstones.Scan(ctx, string(ns)+"/")
+	all := make(map[names.Topic][]HighWater, len(items))
+	for _, item := range items {
+		all[names.TopicAt(item.Key)] = item.Value
+	}
+	return all, err
+}
+
+// Lineage says where and when a topic was first made. Its copies inherit it, so an
+// Erasure decides the same for them, however late they are made.
+type Lineage struct {
+	Cluster string `json:"cluster"`
+	// Born is in Unix milliseconds.
+	Born int64 `json:"born"`
+	// Remade says that its cluster had deleted a topic of that name before.
+	Remade bool `json:"remade,omitempty"`
+}
+
+// LineageOf returns the Lineage of one of this cluster's topics.
+func (c *Catalog) LineageOf(d Definition) Lineage {
+	if d.Lineage != nil {
+		return *d.Lineage
+	}
+	return Lineage{Cluster: c.cluster, Born: int64(d.Created) * 1000}
+}
+
+// noteRemade gives a Lineage to a new topic whose name has a tombstone.
+func (c *Catalog) noteRemade(ctx context.Context, name names.Topic, d *Definition) error {
+	if d.Lineage != nil || !c.EverRouted(name) {
+		return nil
+	}
+	_, found, err := c.Tombstone(ctx, name)
+	if found {
+		d.Lineage = &Lineage{Cluster: c.cluster, Born: time.Now().UnixMilli(), Remade: true}
+	}
+	return err
+}
+
 // Erasure is the last request to delete a topic in every cluster. It is kept for
 // good, since a cluster that forgot it would obey it a second time.
 type Erasure struct {
@@ -57,6 +102,23 @@ type Erasure struct {
 	// that name in other clusters, or made later, were not meant.
 	Clusters []string `json:"clusters"`
 	At       uint32   `json:"at"`
+	// By is the cluster that was asked, and Of the topic that it had.
+	By string  `json:"by"`
+	Of Lineage `json:"of"`
+}
+
+// means reports whether a topic that was made in ignorance of the Erasure must go.
+// Clocks decide only for one that another cluster made on its own, and one that
+// replaced a deleted topic has the benefit of their doubt.
+func (e Erasure) means(l Lineage) bool {
+	switch born := l.Born / 1000; {
+	case l == e.Of || l.Cluster == e.By:
+		return true
+	case l.Remade:
+		return born+clockSlack < int64(e.At)
+	default:
+		return born <= int64(e.At)
+	}
 }
 
 // Erasure returns a topic's last Erasure, or the zero one.
@@ -89,8 +151,14 @@ func (c *Catalog) DeleteEverywhere(ctx context.Context, name names.Topic) error 
 	if err != nil {
 		return err
 	}
-	clusters := ClustersOf(policies.Routes, c.cluster)
-	return c.Erase(ctx, name, Erasure{Counter: last.Value.Counter + 1, Clusters: clusters, At: now()})
+	item, err := fetch(ctx, c.topics, name.Path())
+	if err != nil {
+		return err
+	}
+	return c.Erase(ctx, name, Erasure{
+		Counter: last.Value.Counter + 1, Clusters: ClustersOf(policies.Routes, c.cluster), At: now(),
+		By: c.cluster, Of: c.LineageOf(item.Value),
+	})
 }
 
 // Erase records an Erasure that is new here, and in the same commit deletes the
@@ -110,7 +178,7 @@ func (c *Catalog) Erase(ctx context.Context, name names.Topic, e Erasure) error 
 			return err
 		}
 		d := item.Value
-		if item.Revision != 0 && d.Source == "" && slices.Contains(e.Clusters, c.cluster) && int64(d.Created) <= int64(e.At)+clockSlack {
+		if item.Revision != 0 && d.Source == "" && slices.Contains(e.Clusters, c.cluster) && e.means(c.LineageOf(d)) {
 			err = c.deleteItem(ctx, item, c.erasures.Put(key, e))
 		} else {
 			_, err = c.store.Commit(ctx, []meta.Guard{c.topics.At(key, item.Revision), c.erasures.At(key, last.Revision)}, c.erasures.Put(key, e))

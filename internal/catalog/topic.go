@@ -34,6 +34,8 @@ type Definition struct {
 	Partitions int `json:"partitions,omitempty"`
 	// Created is in Unix seconds.
 	Created uint32 `json:"at,omitempty"`
+	// Lineage is set for a copy, and for a topic that took a deleted one's name.
+	Lineage *Lineage `json:"lineage,omitempty"`
 	// Deleting is set while the partitions are being deleted.
 	Deleting bool `json:"deleting,omitempty"`
 	// Shadowed says that it ever had a shadow topic.

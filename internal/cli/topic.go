@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -143,7 +144,7 @@ func newTopicDeleteCommand() *cobra.Command {
 		Example: "  longhaul topic delete greetings",
 		Args:    positional("TOPIC"),
 	}
-	force := cmd.Flags().Bool("force", false, "delete it even if clients are connected, or it has shadow topics")
+	force := cmd.Flags().Bool("force", false, "delete it even if clients are connected, it has shadow topics, or links have yet to copy it")
 	everywhere := cmd.Flags().Bool("everywhere", false, "delete it in every cluster that its routes name, even if it is in use there")
 	return reporting(cmd, onTopic(func(cmd *cobra.Command, api *client.Client, topic names.Topic, _ []string) error {
 		remove := api.DeleteTopic
@@ -159,7 +160,7 @@ func newTopicDeleteCommand() *cobra.Command {
 
 // adviseForce adds advice to the refusal to delete something that is in use.
 func adviseForce(err error) error {
-	if client.HasStatus(err, http.StatusPreconditionFailed) {
+	if client.HasStatus(err, http.StatusPreconditionFailed) && !strings.Contains(err.Error(), "--force") {
 		return fmt.Errorf("%w\nStop the clients first, or add --force", err)
 	}
 	return err

@@ -59,8 +59,11 @@ func printVerification(w io.Writer, found proof.Report) {
 		if r.Undecided > 0 {
 			result += fmt.Sprintf("; %d more wait for open transactions", r.Undecided)
 		}
+		if r.BeforeStart > 0 {
+			result += fmt.Sprintf("; %d lie before the route's start", r.BeforeStart)
+		}
 		if r.Orphaned > 0 {
-			result += fmt.Sprintf("; %s has %d more that %s no longer counts", r.To, r.Orphaned, r.From)
+			result += fmt.Sprintf("; %s has %d more that %s has deleted", r.To, r.Orphaned, r.From)
 		}
 		t.row(r.From, r.To, r.Topics, humanize.Comma(int64(r.Entries)), result)
 	}
@@ -197,6 +200,9 @@ func printWatermarks(w io.Writer, found proof.Watermarks) {
 		}
 		if note == "" && o.Slowest != "" {
 			note = "waiting for " + string(o.Slowest)
+		}
+		if note == "" && o.BeforeStart > 0 {
+			note = fmt.Sprintf("without %d from before the route's start", o.BeforeStart)
 		}
 		t.row(o.Origin, before, old, o.TopicsBehind, o.GapEntries, note)
 		for _, gap := range o.Gaps {

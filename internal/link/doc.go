@@ -19,6 +19,7 @@
 // are in cursor, which does no I/O; an attempt is its life on one stream; receiver is
 // the other end of that stream. compare.go mends the copies of a restored origin,
 // fetch.go gets what a stream cannot give, reach.go follows destinations behind a relay,
+// reoffer.go brings back a topic that a cluster on their way has deleted,
 // limit.go shares out a bandwidth limit, and ask.go carries questions between clusters.
 //
 // # Formats

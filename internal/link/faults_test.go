@@ -216,6 +216,8 @@ func TestRestoredClusterSendsWhatIsNewAndGetsBackWhatItLost(t *testing.T) {
 		a.publish(topic, "lost-0", "lost-1")
 		c.awaitEntries(topic, 3)
 	}
+	a.publish("unknown", "lost with its topic")
+	c.awaitEntries("unknown", 1)
 	a.stop()
 
 	require.NoError(t, w.Cut("a", "b"))
@@ -240,6 +242,8 @@ func TestRestoredClusterSendsWhatIsNewAndGetsBackWhatItLost(t *testing.T) {
 	a.awaitCopied("b")
 	b.awaitCopied("c")
 	require.Empty(t, a.conditions())
+	_, problems := a.verify(patience)
+	require.Equal(t, []string{"b unknown: ahead 0-1", "c unknown: ahead 0-1"}, problems)
 }
 
 func TestSlowHandshakesAreNotPiledUp(t *testing.T) {
@@ -263,4 +267,48 @@ func TestSlowHandshakesAreNotPiledUp(t *testing.T) {
 		defer conn.Close()
 	}
 	require.GreaterOrEqual(t, time.Since(started), 2*time.Second)
+}
+
+func TestReceiverAtItsLimits(t *testing.T) {
+	a, b := newWorld(t).pair()
+	a.publish("first", "1")
+	b.awaitEntries("first", 1)
+
+	// A backlog quota refuses the receiver's own producers, and never a link.
+	require.NoError(t, b.admin.CreateSubscription(b.ctx(), b.topic("first"), "s", client.Earliest))
+	b.do("POST namespaces/"+ns+"/backlogQuota", `{"limitSize":1,"policy":"producer_exception"}`)
+	b.eventually(func(t *assert.CollectT) {
+		producer, err := b.pulsar.CreateProducer(pulsar.ProducerOptions{Topic: "first"})
+		if err == nil {
+			producer.Close()
+		}
+		require.ErrorContains(t, err, "quota")
+	})
+	a.publish("first", "2")
+	b.awaitEntries("first", 2)
+
+	b.do("POST namespaces/"+ns+"/maxTopicsPerNamespace", "1")
+	a.publish("second", "refused at first")
+	require.Contains(t, a.awaitStall("b", "remote-error").Reason, "maximum number of topics")
+	b.do("DELETE namespaces/"+ns+"/maxTopicsPerNamespace", "")
+	a.awaitCopied("b")
+	require.Equal(t, []string{"refused at first"}, b.read("second"))
+}
+
+func TestExpiryDuringACutLosesNothing(t *testing.T) {
+	w := newWorld(t)
+	a, b := w.pair()
+	require.NoError(t, w.Cut("a", "b"))
+	payloads := numbered("m", 0, 20)
+	a.publish("t", payloads...)
+	require.NoError(t, a.admin.CreateSubscription(a.ctx(), a.topic("t"), "s", client.Earliest))
+	at := "persistent/" + ns + "/t"
+	a.expect("GET "+at+"/stats", "", 200, `"msgBacklog":20`)
+	a.do("POST "+at+"/retention", `{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
+	a.do("POST "+at+"/messageTTL?messageTTL=1", "")
+	a.awaitAnswer(at+"/stats", 200, `"msgBacklog":0`)
+	require.NoError(t, w.Heal("a", "b"))
+	b.awaitEntries("t", len(payloads))
+	require.Equal(t, payloads, b.read("t"))
+	a.awaitEntries("t", 0) // Only the link had kept them.
 }

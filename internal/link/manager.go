@@ -147,6 +147,7 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 	Answer(m, opFork, m.answerFork)
 	Answer(m, opRead, m.answerRead)
 	Answer(m, opCounts, m.answerCounts)
+	Answer(m, opReoffer, m.answerReoffer)
 	announced := m.addresses()
 	o.Nodes.Subscribe(func(*netmap.View) {
 		if now := m.addresses(); !slices.Equal(now, announced) {

@@ -26,6 +26,9 @@ const (
 	// under way.
 	reachEvery  = time.Second
 	reachAtOnce = 64
+	// A goal that stands has its topic offered again after reofferAfter, and then at
+	// doubling intervals of up to reofferAtMost.
+	reofferAfter, reofferAtMost = reachEvery, 16 * time.Second
 )
 
 // reach follows the destinations that this cluster's entries get to through a relay.
@@ -33,6 +36,8 @@ type reach struct {
 	wanted signal
 	// far has those destinations, by namespace. The map is never changed in place.
 	far atomic.Pointer[map[names.Namespace][]string]
+	// lags has what they lack, by the neighbour that leads to them.
+	lags atomic.Pointer[map[string]farLag]
 
 	mu    sync.Mutex
 	grown map[*topic.Topic]bool
@@ -81,6 +86,45 @@ func (m *Manager) findFar() {
 type goal struct {
 	position uint64
 	counts   map[segment.LogID]uint64
+	// since is when it was set, and reofferAt when to look for what holds it up.
+	since, reofferAt time.Time
+	// have is what the destination was last known to have, and lacks how many of the
+	// topic's entries that leaves.
+	have  map[segment.LogID]uint64
+	lacks uint64
+}
+
+// farLag is what the destinations behind one neighbour are overdue to confirm.
+type farLag struct {
+	clusters       []string
+	entries, bytes uint64
+	since          time.Time
+}
+
+// measureFar sums up the goals that have stood for longer than asking takes.
+func (m *Manager) measureFar(goals map[*topic.Topic]map[string]*goal) {
+	lags := map[string]farLag{}
+	for t, open := range goals {
+		counted := map[string]uint64{}
+		for cluster, g := range open {
+			path := pathTo(m.policies(t.Name().Namespace()), m.cluster, cluster)
+			if len(path) < 2 || g.lacks == 0 || time.Since(g.since) < grace {
+				continue
+			}
+			next := path[1]
+			lag, more := lags[next], g.lacks-min(g.lacks, counted[next])
+			counted[next] += more
+			lag.entries, lag.bytes = lag.entries+more, lag.bytes+more*t.MeanEntryBytes()
+			if lag.since.IsZero() || g.since.Before(lag.since) {
+				lag.since = g.since
+			}
+			if at, listed := slices.BinarySearch(lag.clusters, cluster); !listed {
+				lag.clusters = slices.Insert(lag.clusters, at, cluster)
+			}
+			lags[next] = lag
+		}
+	}
+	m.reach.lags.Store(&lags)
 }
 
 func (m *Manager) keepReach() {
@@ -117,6 +161,7 @@ func (m *Manager) keepReach() {
 		}
 		_ = group.Wait() // No job returns an error.
 		maps.DeleteFunc(goals, func(_ *topic.Topic, open map[string]*goal) bool { return len(open) == 0 })
+		m.measureFar(goals)
 	}
 }
 
@@ -133,9 +178,10 @@ func (m *Manager) pursue(t *topic.Topic, open map[string]*goal, unreachable *syn
 		}
 		return
 	}
-	latest := &goal{position: h.Open, counts: countsOf(h.Marks, m.cluster)}
+	counts, now := countsOf(h.Marks, m.cluster), time.Now()
 	for _, cluster := range destinations {
 		hold := topic.LinkHold(cluster)
+		latest := &goal{position: h.Open, counts: counts, since: now, reofferAt: now.Add(reofferAfter)}
 		if t.Hold(hold) >= latest.position {
 			delete(open, cluster)
 			continue
@@ -144,20 +190,51 @@ func (m *Manager) pursue(t *topic.Topic, open map[string]*goal, unreachable *syn
 		}
 		var theirs map[segment.LogID]uint64
 		path := route{t.Name().Namespace(), cluster}
-		if _, down := unreachable.Load(path); !down && !latest.metBy(nil) {
+		_, down := unreachable.Load(path)
+		if !down && !latest.metBy(nil) {
 			// After an error the hold stays, and the next round asks again.
 			if theirs, err = Ask[map[segment.LogID]uint64](ctx, m, cluster, OfTopic(t.Name()), opCounts, struct{}{}); errors.Is(err, ErrNoPath) {
 				unreachable.Store(path, nil)
+				down = true
 			}
 		}
 		if latest.metBy(theirs) {
 			t.SetLinkHold(hold, latest.position)
 			delete(open, cluster)
+			continue
 		} else if open[cluster].metBy(theirs) {
 			t.SetLinkHold(hold, open[cluster].position)
 			open[cluster] = latest
 		}
+		g := open[cluster]
+		moving := theirs != nil && !maps.Equal(theirs, g.have)
+		if theirs != nil {
+			g.have = theirs
+		} else if g.have == nil {
+			g.have = m.countsBelow(ctx, t, h, t.Hold(hold))
+		}
+		g.lacks = 0
+		for log, count := range counts {
+			g.lacks += count - min(count, g.have[log])
+		}
+		if !down && !moving && !now.Before(g.reofferAt) {
+			g.reofferAt = now.Add(min(now.Sub(g.since), reofferAtMost))
+			_ = m.reoffer(ctx, t.Name(), cluster, g) // It is done again while the goal stands.
+		}
 	}
+}
+
+// countsBelow counts this cluster's entries before a position; nil if it cannot now.
+func (m *Manager) countsBelow(ctx context.Context, t *topic.Topic, h topic.Holdings, position uint64) map[segment.LogID]uint64 {
+	counts := countsOf(h.Marks, m.cluster)
+	for log := range counts {
+		mark, err := t.MarkFrom(ctx, h, topic.Origin{Cluster: m.cluster, Log: log}, position)
+		if err != nil {
+			return nil
+		}
+		counts[log] = mark.Next
+	}
+	return counts
 }
 
 func (g *goal) metBy(counts map[segment.LogID]uint64) bool {

@@ -60,7 +60,7 @@ func TestRelay(t *testing.T) {
 	a.set("t", map[string]any{"ttl": 1})
 	a.subscribe("t", pulsar.Exclusive).Close()
 	a.publish("t", "held")
-	a.awaitCopied("b")
+	b.awaitEntries("t", 3)
 	require.ErrorContains(t, a.admin.Truncate(a.ctx(), a.topic("t")), "a linked cluster")
 	c.awaitEntries("t", 2)
 	require.NoError(t, b.admin.ResumeLink(b.ctx(), "c"))
@@ -122,6 +122,12 @@ func TestStartRateAndLimit(t *testing.T) {
 	a.route(ns, catalog.Route{From: "a", To: "b", Start: start})
 	a.awaitCopied("b")
 	require.Equal(t, []string{"new enough"}, b.read("t"))
+	report, problems := a.verify(patience)
+	require.Empty(t, problems)
+	require.EqualValues(t, 1, report.Routes[0].BeforeStart)
+	found := b.watermarkNow()
+	require.Zero(t, found.GapEntries)
+	require.EqualValues(t, 1, found.Origins[0].BeforeStart)
 
 	// A rate holds back its own topic only, until it is lifted.
 	a.set("t", map[string]any{"replicator_dispatch_rate": map[string]any{"dispatchThrottlingRateInMsg": 2, "ratePeriodInSecond": 3600}})

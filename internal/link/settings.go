@@ -44,6 +44,7 @@ type topicState struct {
 	Exists     bool            `json:"exists,omitempty"`
 	LocalOnly  bool            `json:"local_only,omitempty"`
 	Partitions int             `json:"partitions,omitempty"`
+	Lineage    catalog.Lineage `json:"lineage,omitzero"`
 	Settings   catalog.Shared  `json:"settings,omitempty"`
 	Schemas    []schema.Ref    `json:"schemas,omitempty"`
 	Erasure    catalog.Erasure `json:"erasure,omitzero"`
@@ -84,6 +85,7 @@ func (m *Manager) stateOf(to string, name names.Topic) (s topicState, matters bo
 		}
 		if routes.Sends(m.cluster, to) {
 			s.Exists, s.LocalOnly, s.Partitions, s.Schemas = true, d.LocalOnly, d.Partitions, m.o.Schemas.Refs(name)
+			s.Lineage = c.LineageOf(d)
 		}
 	}
 	return s, s.Exists || len(s.Settings) > 0 || s.Erasure.Counter > 0

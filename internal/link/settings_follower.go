@@ -243,7 +243,7 @@ func (f *follower) tell(cluster string, o *outbox, ns names.Namespace, p *pendin
 // size is about what the state takes as JSON.
 func (s topicState) size() int {
 	const overhead = 100
-	size := len(s.Topic) + overhead*(1+len(s.Schemas)+len(s.Settings)+len(s.Erasure.Clusters))
+	size := len(s.Topic) + overhead*(2+len(s.Schemas)+len(s.Settings)+len(s.Erasure.Clusters))
 	for _, setting := range s.Settings {
 		size += len(setting.Value)
 	}

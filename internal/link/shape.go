@@ -20,6 +20,8 @@ type topicShape struct {
 	Partitions int `json:"partitions"`
 	// Erasures is how often the topic was deleted everywhere before it was made.
 	Erasures uint64 `json:"erasures,omitempty"`
+	// Lineage is what a copy inherits.
+	Lineage catalog.Lineage `json:"lineage"`
 	// Digest covers its schemas, its settings and those of its namespace.
 	Digest []byte `json:"digest"`
 }
@@ -34,7 +36,8 @@ func (m *Manager) shapeOf(name names.Topic) topicShape {
 	for _, ref := range m.o.Schemas.Refs(base) {
 		digest.Write(ref.Fingerprint)
 	}
-	return topicShape{Partitions: c.Whole(base).Partitions, Erasures: c.Erasure(base).Counter, Digest: digest.Sum(nil)[:12]}
+	d := c.Whole(base)
+	return topicShape{Partitions: d.Partitions, Lineage: c.LineageOf(d), Erasures: c.Erasure(base).Counter, Digest: digest.Sum(nil)[:12]}
 }
 
 // prepare makes an offered topic exist here, with at least the sender's partitions,
@@ -45,7 +48,7 @@ func (p *peer) prepare(ctx context.Context, name names.Topic, theirs topicShape)
 	if index >= theirs.Partitions || index < 0 && theirs.Partitions != 0 || !name.Persistent() {
 		return fmt.Errorf("malformed offer: %s with %d partitions", name, theirs.Partitions)
 	}
-	state := topicState{Topic: base, Exists: true, Partitions: theirs.Partitions, Erasure: m.o.Catalog.Erasure(base)}
+	state := topicState{Topic: base, Exists: true, Partitions: theirs.Partitions, Lineage: theirs.Lineage, Erasure: m.o.Catalog.Erasure(base)}
 	if ours := m.shapeOf(base); string(ours.Digest) != string(theirs.Digest) || ours.Erasures != theirs.Erasures {
 		all, err := Ask[news](ctx, m, p.cluster, OfNamespace(name.Namespace()), pullOp, base)
 		if err == nil && (len(all.Topics) != 1 || all.Topics[0].Topic != base) {
@@ -83,7 +86,7 @@ func (m *Manager) adoptShape(ctx context.Context, from string, theirs topicState
 				return err
 			}
 		case errors.Is(err, catalog.ErrTopicNotFound):
-			if err := c.CreateCopy(ctx, name, theirs.Partitions, theirs.Settings); !errors.Is(err, catalog.ErrExists) {
+			if err := c.CreateCopy(ctx, name, theirs.Partitions, theirs.Settings, theirs.Lineage); !errors.Is(err, catalog.ErrExists) {
 				return err
 			}
 		case err != nil:

@@ -53,6 +53,9 @@ type Status struct {
 	LagEntries uint64 `json:"lag_entries"`
 	// LagBytes estimates their size.
 	LagBytes uint64 `json:"lag_bytes"`
+	// Beyond names the destinations behind this cluster whose lag the numbers give,
+	// if the link itself keeps up.
+	Beyond []string `json:"behind_relay,omitempty"`
 	// Paused and Limit are what was set on this cluster.
 	Paused bool  `json:"paused"`
 	Limit  int64 `json:"limit_bytes_per_second"`
@@ -214,6 +217,14 @@ func (p *peer) measureLag(status *Status) (complete bool) {
 		p.mu.Unlock()
 	}
 	status.Topics = len(sources)
+	if lags := p.m.reach.lags.Load(); lags != nil && (*lags)[p.cluster].entries > 0 {
+		far := (*lags)[p.cluster]
+		if now-oldest <= grace.Milliseconds() {
+			status.Beyond = far.clusters
+		}
+		status.LagEntries, status.LagBytes = max(status.LagEntries, far.entries), max(status.LagBytes, far.bytes)
+		oldest = min(oldest, far.since.UnixMilli())
+	}
 	if status.LagEntries > 0 {
 		status.LagSeconds = new(float64(max(now-oldest, 1)) / 1000)
 	}

@@ -68,6 +68,16 @@ type account struct {
 	lines      map[names.Topic]*line
 	// lost has lines whose topics were deleted at the origin with debts left.
 	lost []*line
+	// graves has a line for each of the origin's graves. It takes the place of a lost
+	// one, and does not depend on what this account has seen.
+	graves map[graveKey]*line
+	// late says that the route has a start time.
+	late bool
+}
+
+type graveKey struct {
+	topic  names.Topic
+	origin topic.Origin
 }
 
 // enter takes a cut, which was asked for at a time on this node's clock.
@@ -87,8 +97,28 @@ func (a *account) enter(c cut, asked time.Time) {
 			}
 		}
 	}
-	a.book, a.page = c.Book, c.Page
+	a.enterGraves(c.Graves)
+	a.book, a.page, a.late = c.Book, c.Page, c.Late
 	a.latest = stamp{round: a.latest.round + 1, origin: c.Time, local: asked.Add(-c.Age)}
+}
+
+func (a *account) enterGraves(all []grave) {
+	graves := make(map[graveKey]*line, len(all))
+	for _, g := range all {
+		key := graveKey{g.Topic, g.Origin}
+		if graves[key] = a.graves[key]; graves[key] == nil {
+			graves[key] = &line{cutLine: cutLine{Topic: g.Topic, Origin: g.Origin, Mark: g.Mark}, doubt: unmeasured, debts: []debt{{mark: g.Mark}}}
+		}
+	}
+	a.graves = graves
+	a.lost = slices.DeleteFunc(a.lost, func(l *line) bool { return graves[l.key()] != nil })
+}
+
+func (l *line) key() graveKey { return graveKey{l.Topic, l.Origin} }
+
+// deleted returns the lines whose topics the origin no longer has.
+func (a *account) deleted() []*line {
+	return slices.AppendSeq(slices.Clone(a.lost), maps.Values(a.graves))
 }
 
 func (a *account) enterLine(next cutLine, whole bool) {
@@ -151,11 +181,11 @@ func (l *line) restart() {
 
 // unsettled returns the lines to look at, and a probe for each.
 func (a *account) unsettled() (lines []*line, probes []probe) {
-	for _, l := range slices.AppendSeq(slices.Clone(a.lost), maps.Values(a.lines)) {
+	for _, l := range slices.AppendSeq(a.deleted(), maps.Values(a.lines)) {
 		if len(l.debts) == 0 {
 			continue
 		}
-		p := probe{Topic: l.Topic, Origin: l.Origin}
+		p := probe{Topic: l.Topic, Origin: l.Origin, Buried: a.graves[l.key()] == l}
 		if l.doubt > 0 {
 			for _, d := range l.debts {
 				p.At = append(p.At, d.mark.Next)
@@ -175,6 +205,10 @@ func (a *account) settle(lines []*line, rows []row) {
 		}
 		replaced, deleted := l.copy != 0 && l.copy != r.Log, a.lines[l.Topic] != l
 		switch {
+		case a.graves[l.key()] == l:
+			if l.have, l.doubt, l.gaps = r.received(l.Origin), 0, gapsOf(r, l.Origin.Cluster); l.have >= l.Mark.Next {
+				l.debts = nil
+			}
 		case replaced && deleted:
 			l.debts = nil // On both sides.
 		case replaced:
@@ -220,17 +254,29 @@ func (a *account) watermark(now time.Time) Watermark {
 			mark, w.Slowest = before, l.Topic
 		}
 	}
+	listed := map[names.Topic]bool{}
+	for _, l := range a.graves {
+		if l.doubt == unmeasured {
+			mark, w.Slowest = l.debts[0].before, l.Topic
+		} else if a.lines[l.Topic] == nil && !listed[l.Topic] {
+			listed[l.Topic], w.Gaps = true, append(w.Gaps, l.gaps...)
+		}
+	}
 	if mark.round > 0 {
 		w.Time = new(mark.time(now))
 	}
-	for _, l := range a.lost {
-		if l.have < l.Mark.Next {
+	for _, l := range a.deleted() {
+		if l.have < l.Mark.Next && (a.graves[l.key()] != l || l.doubt == 0) {
 			w.Gaps = append(w.Gaps, Range{Topic: l.Topic, Kind: KindGap, From: l.have, End: l.Mark.Next, Reason: deletedReason})
 		}
 	}
 	for _, gap := range w.Gaps {
-		w.GapEntries += gap.End - gap.From
+		if gap.beforeStart(a.late) {
+			w.BeforeStart += gap.End - gap.From
+		} else {
+			w.GapEntries += gap.End - gap.From
+		}
 	}
-	w.Gaps = firstRanges(w.Gaps)
+	w.Gaps = firstRanges(slices.DeleteFunc(w.Gaps, func(gap Range) bool { return gap.beforeStart(a.late) }))
 	return w
 }

@@ -196,3 +196,15 @@ func TestWatermarkIsNeverTooHigh(t *testing.T) {
 		l.roundGives(l.second + 1)
 	}
 }
+
+func TestNewAccountLearnsOfATopicDeletedTooSoon(t *testing.T) {
+	l := newLedgers(t, 10)
+	copied := l.b.topics[orders]
+	copied.entries = numbers(0, 4)
+	l.a.bury(orders)
+	l.roundGives(1)
+	require.Equal(t, []string{"gap 4-10"}, brief(l.watermark(l.now()).Gaps))
+	copied.entries = numbers(0, 10) // A relay still had them.
+	l.roundGives(2)
+	require.Empty(t, l.watermark(l.now()).Gaps)
+}

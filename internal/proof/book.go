@@ -42,6 +42,10 @@ type cut struct {
 	Age  time.Duration `json:"age"`
 	// Routed says whether the namespace's own routes lead to the asker.
 	Routed bool `json:"routed"`
+	// Late says that that route has a start time.
+	Late bool `json:"late,omitempty"`
+	// Graves are all that concern the asker.
+	Graves packed[grave] `json:"graves,omitempty"`
 	// Lines has every topic if Book is not the question's, and otherwise those that
 	// have changed.
 	Lines packed[cutLine] `json:"lines,omitempty"`
@@ -62,6 +66,7 @@ type book struct {
 	id, page uint64
 	time     time.Time
 	routes   []catalog.Route
+	graves   []grave
 	lines    map[names.Topic]*bookLine
 }
 
@@ -81,7 +86,7 @@ func (b *book) write(s survey) error {
 	if b.lines == nil {
 		b.id, b.lines = rand.Uint64()|1, map[names.Topic]*bookLine{}
 	}
-	b.page, b.time, b.routes = b.page+1, s.Time, s.Routes
+	b.page, b.time, b.routes, b.graves = b.page+1, s.Time, s.Routes, s.Graves
 	for _, r := range s.Rows {
 		if r.Log == 0 {
 			continue
@@ -109,7 +114,7 @@ func (b *book) write(s survey) error {
 }
 
 func (b *book) cut(route pair, q cutQuestion) cut {
-	c := cut{Book: b.id, Page: b.page, Time: b.time, Routed: hasPair(b.routes, route)}
+	c := cut{Book: b.id, Page: b.page, Time: b.time, Routed: hasPair(b.routes, route), Late: startsLate(b.routes, route), Graves: gravesFor(b.graves, route.to)}
 	for name, line := range b.lines {
 		if q.Book == b.id && line.changed <= q.Page {
 			continue

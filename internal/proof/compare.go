@@ -22,6 +22,8 @@ type comparison struct {
 	*verification
 	pair
 	problems []Range
+	// beforeStart counts the entries in gaps that are no problem.
+	beforeStart uint64
 }
 
 // claim is that the destination holds what the origin had in one topic.
@@ -29,6 +31,8 @@ type claim struct {
 	name   names.Topic
 	origin topic.Origin
 	want   topic.Mark
+	// buried says that the origin no longer has the topic.
+	buried bool
 	// copy is the destination's latest answer.
 	copy *row
 	// If the sides differ, their hashes are the same at the count same and not at
@@ -47,7 +51,7 @@ func (c *comparison) run(ctx context.Context) RouteReport {
 	if err := c.compare(ctx, &result); err != nil {
 		c.report(KindUnreachable, "", 0, 0, err.Error())
 	}
-	result.Verified = len(c.problems) == 0
+	result.Verified, result.BeforeStart = len(c.problems) == 0, c.beforeStart
 	return result
 }
 
@@ -83,14 +87,12 @@ func (c *comparison) compare(ctx context.Context, result *RouteReport) error {
 			}
 		}
 	}
-	for _, r := range destination.Rows {
-		for _, h := range r.Copied {
-			if now := source.byTopic[r.Topic]; h.Cluster == c.from && (now == nil || now.Error == "" && now.Origin != h.Origin && now.mark(h.Origin).Next == 0) {
-				result.Orphaned += h.Next
-			}
-		}
+	for _, g := range gravesFor(source.Graves, c.to) {
+		claims = append(claims, &claim{name: g.Topic, origin: g.Origin, want: g.Mark, buried: true, copy: &row{}})
 	}
-	if err := c.await(ctx, claims); err != nil {
+	if err := c.findOrphans(ctx, result); err != nil {
+		return err
+	} else if err := c.await(ctx, claims); err != nil {
 		return err
 	}
 	differing, err := c.judge(ctx, claims)
@@ -98,6 +100,37 @@ func (c *comparison) compare(ctx context.Context, result *RouteReport) error {
 		return err
 	}
 	return c.narrow(ctx, differing)
+}
+
+// findOrphans looks at the destination's entries that the origin has no count of.
+// Unless it deleted their topic, it has lost them.
+func (c *comparison) findOrphans(ctx context.Context, result *RouteReport) error {
+	counts := func(r *row, origin topic.Origin) bool { return r.Origin == origin || r.mark(origin).Next > 0 }
+	var orphans []*claim
+	for _, r := range c.sites[c.to].Rows {
+		for _, h := range r.Copied {
+			if now := c.sites[c.from].byTopic[r.Topic]; h.Cluster == c.from && h.Next > 0 && (now == nil || now.Error == "" && !counts(now, h.Origin)) {
+				orphans = append(orphans, &claim{name: r.Topic, origin: h.Origin, want: h.Mark, buried: true})
+			}
+		}
+	}
+	// The origin's first survey may be older than the topic.
+	rows, err := c.probe(ctx, c.from, orphans, func(*claim) []uint64 { return nil })
+	if err != nil {
+		return err
+	}
+	for i, cl := range orphans {
+		switch source := &rows[i]; {
+		case source.Error != "":
+			c.report(KindUnreachable, cl.name, 0, 0, fmt.Sprintf("in cluster %s: %s", c.from, source.Error))
+		case counts(source, cl.origin):
+		case source.Erased || source.received(cl.origin) > 0:
+			result.Orphaned += cl.want.Next
+		default:
+			c.report(KindAhead, cl.name, 0, cl.want.Next, "the origin has lost their topic")
+		}
+	}
+	return nil
 }
 
 func silent(cluster string, err error) error {
@@ -111,7 +144,7 @@ func (c *comparison) probe(ctx context.Context, cluster string, claims []*claim,
 	}
 	var q query
 	for _, cl := range claims {
-		q.Probes = append(q.Probes, probe{Topic: cl.name, Origin: cl.origin, At: at(cl)})
+		q.Probes = append(q.Probes, probe{Topic: cl.name, Origin: cl.origin, At: at(cl), Buried: cl.buried})
 	}
 	answer, err := c.insist(ctx, cluster, q)
 	if err != nil {
@@ -125,7 +158,7 @@ func (c *comparison) probe(ctx context.Context, cluster string, claims []*claim,
 func (c *comparison) await(ctx context.Context, claims []*claim) error {
 	behind := slices.Clone(claims)
 	for pause, last := time.Duration(0), false; ; pause = min(2*pause+retryPause/4, maxPoll) {
-		behind = slices.DeleteFunc(behind, func(cl *claim) bool { return cl.copy.Error == "" && cl.have().Next >= cl.want.Next })
+		behind = slices.DeleteFunc(behind, func(cl *claim) bool { return cl.copy.Error == "" && cl.copy.received(cl.origin) >= cl.want.Next })
 		if len(behind) == 0 || last {
 			return nil
 		}
@@ -146,14 +179,26 @@ func (c *comparison) await(ctx context.Context, claims []*claim) error {
 // judge reports what the copies lack, and returns those whose hash is wrong.
 func (c *comparison) judge(ctx context.Context, claims []*claim) (differing []*claim, _ error) {
 	var uneven []*claim
+	late, listed := startsLate(c.sites[c.from].Routes, c.pair), map[names.Topic]bool{}
 	for _, cl := range claims {
 		for _, gap := range gapsOf(cl.copy, c.from) {
-			c.report(KindGap, cl.name, gap.From, gap.End, gap.Reason)
+			switch {
+			case listed[cl.name]:
+			case gap.beforeStart(late):
+				c.beforeStart += gap.End - gap.From
+			default:
+				c.report(KindGap, cl.name, gap.From, gap.End, gap.Reason)
+			}
 		}
+		listed[cl.name] = true
 		switch have := cl.have(); {
 		case cl.copy.Error != "":
 			c.report(KindUnreachable, cl.name, 0, 0, fmt.Sprintf("in cluster %s: %s", c.to, cl.copy.Error))
 		case have.Matches(cl.want):
+		case cl.buried && have.Next != cl.want.Next:
+			if received := cl.copy.received(cl.origin); received < cl.want.Next {
+				c.report(KindGap, cl.name, received, cl.want.Next, deletedReason)
+			}
 		case cl.copy.Log == 0:
 			c.report(KindMissing, cl.name, 0, cl.want.Next, "")
 		case have.Next == cl.want.Next:

@@ -9,7 +9,8 @@
 // owner does the same, which closes any topic that was taken from it, loads the
 // topic if need be, and answers once all that it has appended is confirmed. So a
 // survey counts every entry that was appended before its time. A topic that does
-// not answer is an error in the survey, and is never left out.
+// not answer is an error in the survey, and is never left out. A topic that
+// was deleted before its destinations had confirmed it is there as a grave.
 //
 // # Verifying
 //

@@ -58,6 +58,14 @@ type modelCluster struct {
 	name   string
 	topics map[names.Topic]*model
 	down   bool
+	graves []grave
+}
+
+// bury deletes a topic, and leaves its tombstone.
+func (c *modelCluster) bury(name names.Topic) {
+	m := c.topics[name]
+	c.graves = append(c.graves, grave{Topic: name, Origin: m.origin, Mark: markAfter(m.entries), To: []string{"b"}})
+	delete(c.topics, name)
 }
 
 func (c *modelCluster) survey(q query, now time.Time) (survey, error) {
@@ -69,9 +77,14 @@ func (c *modelCluster) survey(q query, now time.Time) (survey, error) {
 			q.Probes = append(q.Probes, probe{Topic: name})
 		}
 	}
-	s := survey{Time: now, Routes: aToB}
+	s := survey{Time: now, Routes: aToB, Graves: c.graves}
 	for _, p := range q.Probes {
 		r := row{Topic: p.Topic}
+		for _, g := range c.graves {
+			if p.Buried && g.Topic == p.Topic {
+				r.Buried = append(r.Buried, held{g.Origin, g.Mark})
+			}
+		}
 		if m := c.topics[p.Topic]; m != nil && m.failure != "" {
 			r.Error = m.failure
 		} else if m != nil {

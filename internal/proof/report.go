@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 // maxListed bounds the ranges in a report.
@@ -69,8 +71,9 @@ type RouteReport struct {
 	// the Undecided ones, which are in or behind an open transaction.
 	Entries   uint64 `json:"entries"`
 	Undecided uint64 `json:"undecided_entries"`
-	// Orphaned counts the destination's entries that the origin has no count of,
-	// as after it deleted their topic. There is nothing to compare them with.
+	// BeforeStart counts those of Entries that the route leaves out by starting late.
+	BeforeStart uint64 `json:"before_start_entries"`
+	// Orphaned counts the destination's entries whose topic the origin has deleted.
 	Orphaned uint64 `json:"orphaned_entries"`
 }
 
@@ -88,6 +91,17 @@ func gapsOf(r *row, origin string) (gaps []Range) {
 		}
 	}
 	return gaps
+}
+
+// beforeStart reports whether a gap is one that its route was told to leave. For a
+// route that starts late, so is what had been freed when it was set.
+func (r Range) beforeStart(late bool) bool {
+	return r.Reason == string(topic.GapBeforeStart) || late && r.Reason == string(topic.GapLateJoin)
+}
+
+// startsLate reports whether a route has a start time.
+func startsLate(routes []catalog.Route, p pair) bool {
+	return slices.ContainsFunc(routes, func(r catalog.Route) bool { return r.From == p.from && r.To == p.to && r.Start != 0 })
 }
 
 // firstRanges sorts ranges and cuts the list short. Those with no topic come first.

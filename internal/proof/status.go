@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,7 @@ const (
 	SlowConflict    = "conflict"
 	SlowStalled     = "stalled"
 	SlowLimit       = "limit"
+	SlowBehindRelay = "behind-relay"
 	SlowLinkFull    = "link-full"
 )
 
@@ -182,6 +184,7 @@ func merge(cluster string, answers []brokerStatus, unanswered []string) LinkStat
 		l.LagEntries, l.Status.LagBytes, l.Topics = l.LagEntries+p.LagEntries, l.Status.LagBytes+p.LagBytes, l.Topics+p.Topics
 		l.SentEntries, l.SentBytes, l.WireBytes = l.SentEntries+p.SentEntries, l.SentBytes+p.SentBytes, l.WireBytes+p.WireBytes
 		l.ReceivedEntries, l.ReceivedBytes = l.ReceivedEntries+p.ReceivedEntries, l.ReceivedBytes+p.ReceivedBytes
+		l.Beyond = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.Beyond, p.Beyond))))
 		l.StoreWaitSeconds, l.Stalled = l.StoreWaitSeconds+p.StoreWaitSeconds, slices.Concat(l.Stalled, p.Stalled)
 	}
 	// Every broker reports the stall of a whole namespace.
@@ -203,7 +206,7 @@ func merge(cluster string, answers []brokerStatus, unanswered []string) LinkStat
 	case l.LagSeconds == nil:
 	case l.Slow == "":
 		l.CatchUpSeconds = &lag
-	case l.Connected && !l.Paused && min(l.rates.LagBytes, l.recent.LagBytes) < 0:
+	case l.Connected && !l.Paused && l.State != link.StateStalled && min(l.rates.LagBytes, l.recent.LagBytes) < 0:
 		// The longer window is steadier, but may hold the time when the backlog grew.
 		shrinking := l.rates.LagBytes
 		if shrinking > l.recent.LagBytes/2 {
@@ -231,6 +234,8 @@ func (l *LinkStatus) whySlow() string {
 		return SlowStalled
 	case l.State != link.StateCatchingUp:
 		return ""
+	case len(l.Beyond) > 0:
+		return SlowBehindRelay
 	case l.Limit > 0 && max(l.rates.WireBytes, l.recent.WireBytes) >= limitShare*float64(l.Limit):
 		return SlowLimit
 	}
@@ -266,6 +271,8 @@ func (l *LinkStatus) Explanation() (why, advice string) {
 		return cmp.Or(l.Reason, "the link is paused"), "Run `longhaul link resume` on the cluster that paused it."
 	case SlowRemoteDisk:
 		return fmt.Sprintf("the disks of cluster %s are full, or slower than the link", l.Cluster), "Run `longhaul status` there."
+	case SlowBehindRelay:
+		return fmt.Sprintf("the entries have not got from %s to %s", l.Cluster, strings.Join(l.Beyond, ", ")), fmt.Sprintf("Run `longhaul link status` on %s.", l.Cluster)
 	case SlowLimit:
 		return "the link runs at its bandwidth limit", fmt.Sprintf("Raise it with `longhaul link limit %s RATE`.", l.Cluster)
 	case SlowLinkFull:

@@ -41,6 +41,8 @@ type probe struct {
 	// At asks for the marks of Origin at these sequence numbers.
 	Origin topic.Origin `json:"origin,omitzero"`
 	At     []uint64     `json:"at,omitempty"`
+	// Buried asks what deleted topics of this name held.
+	Buried bool `json:"buried,omitempty"`
 	// Scan asks to go on reading the entries.
 	Scan *scan `json:"scan,omitempty"`
 }
@@ -52,6 +54,8 @@ type survey struct {
 	// Routes are the namespace's.
 	Routes []catalog.Route `json:"routes,omitempty"`
 	Rows   packed[row]     `json:"rows"`
+	// Graves are set if the query was for All.
+	Graves packed[grave] `json:"graves,omitempty"`
 }
 
 // row is what a cluster holds of one topic.
@@ -72,6 +76,10 @@ type row struct {
 	Readable uint64     `json:"readable,omitempty"`
 
 	Gaps []topic.Gap `json:"gaps,omitempty"`
+	// Buried has the marks of the name's tombstone, and Erased says that it was ever
+	// deleted everywhere. Both are only set if asked for.
+	Buried []held `json:"buried,omitempty"`
+	Erased bool   `json:"erased,omitempty"`
 	// At has those of the marks asked for that the topic still knows.
 	At   []topic.Mark `json:"at,omitempty"`
 	Scan *scan        `json:"scan,omitempty"`
@@ -166,7 +174,8 @@ func (s *Service) surveyHere(ctx context.Context, ns names.Namespace, q query) (
 			}
 		}
 	}
-	return result, nil
+	// Tombstones come last: a topic that was gone by now had left its own before.
+	return result, s.addTombstones(ctx, ns, q, &result)
 }
 
 // askOwners fills in some of a survey's rows.

@@ -33,23 +33,37 @@ func TestVerifyNamesEachFault(t *testing.T) {
 		plant func(sides)
 		want  []string
 	}{
-		"none":              {func(sides) {}, nil},
-		"all freed":         {func(s sides) { s.source.freed, s.copied.freed = 1000, 1000 }, nil},
-		"open transaction":  {func(s sides) { s.source.hidden, s.copied.entries = 10, numbers(0, 990) }, nil},
-		"not routed":        {func(s sides) { s.source.unrouted, s.copied.entries = true, nil }, nil},
-		"behind":            {func(s sides) { s.copied.entries = numbers(0, 900) }, []string{"behind 900-1000"}},
-		"dropped":           {func(s sides) { s.copied.entries = slices.Delete(s.copied.entries, 17, 18) }, []string{"diverged 17-18"}},
-		"altered":           {func(s sides) { s.copied.entries[999] = -1 }, []string{"diverged 999-1000"}},
-		"doubled":           {func(s sides) { s.copied.entries = slices.Insert(s.copied.entries, 5, 4) }, []string{"diverged 5-6", "ahead 1000-1001"}},
-		"altered and freed": {func(s sides) { s.copied.entries[3], s.copied.freed = -1, 990 }, []string{"diverged 0-990"}},
-		"origin restored":   {func(s sides) { s.source.entries = numbers(0, 600) }, []string{"ahead 600-1000"}},
-		"deleted":           {func(s sides) { delete(s.b.topics, orders) }, []string{"topic-missing 0-1000"}},
-		"recreated":         {func(s sides) { s.source.log, s.source.origin.Log = 7, 7 }, []string{"behind 0-1000"}},
-		"gap":               {func(s sides) { s.copied.gaps = []topic.Gap{{Origin: s.source.origin, From: 3, End: 9}} }, []string{"gap 3-9"}},
-		"origin down":       {func(s sides) { s.a.down = true }, []string{"unreachable 0-0"}},
-		"destination down":  {func(s sides) { s.b.down = true }, []string{"unreachable 0-0"}},
-		"source silent":     {func(s sides) { s.source.failure = "no stores" }, []string{"unreachable 0-0"}},
-		"copy silent":       {func(s sides) { s.copied.failure = "no stores" }, []string{"unreachable 0-0"}},
+		"none":                {func(sides) {}, nil},
+		"all freed":           {func(s sides) { s.source.freed, s.copied.freed = 1000, 1000 }, nil},
+		"open transaction":    {func(s sides) { s.source.hidden, s.copied.entries = 10, numbers(0, 990) }, nil},
+		"not routed":          {func(s sides) { s.source.unrouted, s.copied.entries = true, nil }, nil},
+		"behind":              {func(s sides) { s.copied.entries = numbers(0, 900) }, []string{"behind 900-1000"}},
+		"dropped":             {func(s sides) { s.copied.entries = slices.Delete(s.copied.entries, 17, 18) }, []string{"diverged 17-18"}},
+		"altered":             {func(s sides) { s.copied.entries[999] = -1 }, []string{"diverged 999-1000"}},
+		"doubled":             {func(s sides) { s.copied.entries = slices.Insert(s.copied.entries, 5, 4) }, []string{"diverged 5-6", "ahead 1000-1001"}},
+		"altered and freed":   {func(s sides) { s.copied.entries[3], s.copied.freed = -1, 990 }, []string{"diverged 0-990"}},
+		"origin restored":     {func(s sides) { s.source.entries = numbers(0, 600) }, []string{"ahead 600-1000"}},
+		"deleted":             {func(s sides) { delete(s.b.topics, orders) }, []string{"topic-missing 0-1000"}},
+		"lost and made again": {func(s sides) { s.source.log, s.source.origin.Log, s.source.entries = 7, 7, nil }, []string{"ahead 0-1000"}},
+		"topic lost":          {func(s sides) { delete(s.a.topics, orders) }, []string{"ahead 0-1000"}},
+		"recreated": {func(s sides) {
+			s.a.bury(orders)
+			s.source.log, s.source.origin.Log, s.a.topics[orders] = 7, 7, s.source
+		}, []string{"behind 0-1000"}},
+		"deleted at origin": {func(s sides) { s.a.bury(orders) }, nil},
+		"deleted on both":   {func(s sides) { s.a.bury(orders); s.b.bury(orders) }, nil},
+		"deleted too soon":  {func(s sides) { s.a.bury(orders); s.copied.entries = numbers(0, 900) }, []string{"gap 900-1000"}},
+		"before the start": {func(s sides) {
+			s.copied.gaps = []topic.Gap{{Origin: s.source.origin, End: 9, Reason: topic.GapBeforeStart}}
+		}, nil},
+		"late join": {func(s sides) {
+			s.copied.gaps = []topic.Gap{{Origin: s.source.origin, End: 9, Reason: topic.GapLateJoin}}
+		}, []string{"gap 0-9"}},
+		"gap":              {func(s sides) { s.copied.gaps = []topic.Gap{{Origin: s.source.origin, From: 3, End: 9}} }, []string{"gap 3-9"}},
+		"origin down":      {func(s sides) { s.a.down = true }, []string{"unreachable 0-0"}},
+		"destination down": {func(s sides) { s.b.down = true }, []string{"unreachable 0-0"}},
+		"source silent":    {func(s sides) { s.source.failure = "no stores" }, []string{"unreachable 0-0"}},
+		"copy silent":      {func(s sides) { s.copied.failure = "no stores" }, []string{"unreachable 0-0"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

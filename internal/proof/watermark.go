@@ -53,6 +53,8 @@ type Watermark struct {
 	// GapEntries counts the entries of all gaps, of which Gaps lists up to 1,000.
 	GapEntries uint64  `json:"gap_entries"`
 	Gaps       []Range `json:"gaps"`
+	// BeforeStart counts the entries that the route leaves out by starting late.
+	BeforeStart uint64 `json:"before_start_entries"`
 }
 
 // WatermarkQuery asks for the watermarks of a namespace.

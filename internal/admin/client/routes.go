@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
@@ -32,8 +33,8 @@ func (c *Client) ChangeRouting(ctx context.Context, ns names.Namespace, change R
 }
 
 // Bury leaves the tombstone of a plain topic or a partition that is about to be deleted.
-func (c *Client) Bury(ctx context.Context, topic names.Topic) error {
-	return c.call(ctx, http.MethodPut, ownTopicPath(topic)+"/tombstone", nil, nil)
+func (c *Client) Bury(ctx context.Context, topic names.Topic, force bool) error {
+	return c.call(ctx, http.MethodPut, ownTopicPath(topic)+"/tombstone?force="+strconv.FormatBool(force), nil, nil)
 }
 
 // Close ends the client's idle connections.
