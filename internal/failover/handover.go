@@ -199,6 +199,7 @@ func (f *follower) drain(ctx context.Context, from string, q draining) (none str
 	f.reconfigureIfChanged()
 	all, err := link.Ask[[]held](ctx, s.links, h.To, link.OfTopic(t.Name()), opMarks, none)
 	if errors.Is(err, catalog.ErrTopicNotFound) {
+		_ = s.links.Reoffer(ctx, t, h.To) // It may have been deleted there. The next round does this again.
 		return none, fmt.Errorf("cluster %s does not have this topic; the link has yet to create it there", h.To)
 	} else if err != nil {
 		return none, fmt.Errorf("ask cluster %s: %w", h.To, err)
