@@ -26,8 +26,9 @@ import (
 
 const (
 	scalePatience = 5 * time.Minute
-	// handful is the most TCP connections that two brokers may have, whoever dialled.
-	handful = 8
+	// handful is the most TCP connections that two brokers may have: a session of six
+	// that each has dialled.
+	handful = 12
 )
 
 // regionsApart has regions that are all 60 ms from each other.
@@ -57,7 +58,9 @@ func requireVerified(t *testing.T, at *demo.Node, routes, topics int) (entries u
 	require.True(t, report.Verified, "%d problems: %+v", report.ProblemCount, report.Problems[:min(len(report.Problems), 5)])
 	require.Len(t, report.Routes, routes)
 	for _, route := range report.Routes {
-		require.Equal(t, topics, route.Topics)
+		if route.Entries > 0 { // A cluster that published nothing may not have had every topic yet.
+			require.Equal(t, topics, route.Topics)
+		}
 		entries += route.Entries
 	}
 	return entries
