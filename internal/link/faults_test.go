@@ -259,9 +259,9 @@ func TestSlowHandshakesAreNotPiledUp(t *testing.T) {
 	started := time.Now()
 	a.start()
 
-	// Six connections are more than one dial makes.
+	// Seven connections are more than one dial makes.
 	require.NoError(t, silent.(*net.TCPListener).SetDeadline(started.Add(patience)))
-	for range 6 {
+	for range 7 {
 		conn, err := silent.Accept()
 		require.NoError(t, err)
 		defer conn.Close()
