@@ -80,7 +80,9 @@ func nonPersistent(t *trial) {
 	// The client sends its permits some time after it has subscribed.
 	t.until(time.Millisecond, func() bool {
 		var stats struct {
-			Subscriptions map[string]struct{ Consumers []struct{ AvailablePermits int } }
+			Subscriptions map[string]struct {
+				Consumers []struct{ AvailablePermits int }
+			}
 		}
 		t.admin(http.MethodGet, "non-"+t.path(0)+"/stats", nil, &stats)
 		consumers := stats.Subscriptions[subscription].Consumers

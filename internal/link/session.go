@@ -273,7 +273,10 @@ func (p *peer) adopt(session *transport.Session, theirs hello, dialled string) e
 	}
 	var stale []*transport.Session
 	for other, earlier := range p.sessions {
-		if other.Peer().Node == session.Peer().Node && earlier.Boot != theirs.Boot {
+		if other != session && dialled != "" && earlier.dialled == dialled && earlier.Boot == theirs.Boot {
+			p.mu.Unlock()
+			return errSpare // Two dials overlapped.
+		} else if other.Peer().Node == session.Peer().Node && earlier.Boot != theirs.Boot {
 			stale = append(stale, other)
 		}
 	}
