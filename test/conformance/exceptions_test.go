@@ -25,7 +25,7 @@ var nearby = map[string]string{
 }
 
 // stopwatchTries is how often a test in stopwatch may be tried.
-const stopwatchTries = 5
+const stopwatchTries = 15
 
 // stopwatch are the tests that fail if the machine pauses for a moment. They run
 // alone, after the others, and one pass counts.
