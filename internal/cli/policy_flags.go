@@ -57,6 +57,7 @@ var notations = map[string]notation{
 	"compaction_threshold":           sizeIn[int64]("compact a topic after this `size` of new messages"),
 
 	"deduplication":       onOrOff("drop messages whose sequence id the producer has used before"),
+	"drop_uncopied":       onOrOff("let retention and a full disk free what a link has not copied, leaving a gap"),
 	"encryption_required": onOrOff("refuse producers that do not encrypt"),
 	"auto_create_topics":  written("create a topic on first use: `on|off`, or its number of partitions", parseAutoCreate, formatAutoCreate),
 	"auto_create_subscriptions": written("create a subscription on first use: `on|off`",

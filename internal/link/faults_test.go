@@ -295,6 +295,29 @@ func TestReceiverAtItsLimits(t *testing.T) {
 	require.Equal(t, []string{"refused at first"}, b.read("second"))
 }
 
+func TestANamespaceMayChooseAGapOverKeepingUncopiedEntries(t *testing.T) {
+	w := newWorld(t)
+	a, b := w.pair()
+	a.publish("t", "before")
+	b.awaitEntries("t", 1)
+	// After a cut, what the sender had already handed to its connections would still arrive.
+	require.NoError(t, a.admin.PauseLink(a.ctx(), "b"))
+	a.await("b", func(s link.Status) bool { return s.State == link.StatePaused })
+	b.await("a", func(s link.Status) bool { return s.State == link.StatePaused })
+	a.publish("t", numbered("m", 0, 20)...)
+	require.NoError(t, a.admin.CreateSubscription(a.ctx(), a.topic("t"), "s", client.Earliest))
+	at := "persistent/" + ns + "/t"
+	a.do("POST namespaces/"+ns+"/dropUncopied", "true")
+	a.do("POST "+at+"/retention", `{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
+	a.do("POST "+at+"/messageTTL?messageTTL=1", "")
+	a.awaitEntries("t", 0)
+	require.NoError(t, a.admin.ResumeLink(a.ctx(), "b"))
+	a.publish("t", "after")
+	b.awaitEntries("t", 2)
+	require.Equal(t, []string{"before", "after"}, b.read("t"))
+	require.EqualValues(t, 20, b.watermarkNow().GapEntries)
+}
+
 func TestExpiryDuringACutLosesNothing(t *testing.T) {
 	w := newWorld(t)
 	a, b := w.pair()

@@ -37,6 +37,9 @@ type Effective struct {
 	MaxTopics      int
 	MaxMessageSize int
 
+	// DropUncopied lets retention and a full disk free what a link has yet to copy.
+	DropUncopied bool
+
 	Deduplication, EncryptionRequired bool
 	// DeduplicationSnapshot is how often producers' sequence ids are to be saved.
 	DeduplicationSnapshot time.Duration

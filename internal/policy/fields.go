@@ -91,6 +91,8 @@ var Fields = []Field{
 		func(e *Effective, v int) { e.DeduplicationSnapshot = duration(v, time.Second) })},
 	{Name: "encryption_required", Paths: [2]string{"encryptionRequired"}, Listed: "encryption_required", Blank: "false", member: flag(
 		func(s *Settings) **bool { return &s.EncryptionRequired }, func(e *Effective) *bool { return &e.EncryptionRequired })},
+	{Name: "drop_uncopied", Paths: [2]string{"dropUncopied"}, Blank: "false", member: flag(
+		func(s *Settings) **bool { return &s.DropUncopied }, func(e *Effective) *bool { return &e.DropUncopied })},
 	{Name: "delayed_delivery", Paths: both("delayedDelivery"), Listed: "delayed_delivery_policies", member: value[DelayedSetting]{
 		func(s *Settings) **DelayedSetting { return &s.DelayedDelivery }, &builtinDelayed, (*DelayedSetting).check,
 		func(e *Effective, v DelayedSetting) {

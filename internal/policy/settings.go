@@ -37,6 +37,7 @@ type Settings struct {
 
 	Deduplication                *bool           `json:"deduplication,omitempty"`
 	DeduplicationSnapshotSeconds *int            `json:"deduplication_snapshot,omitempty"`
+	DropUncopied                 *bool           `json:"drop_uncopied,omitempty"`
 	EncryptionRequired           *bool           `json:"encryption_required,omitempty"`
 	DelayedDelivery              *DelayedSetting `json:"delayed_delivery,omitempty"`
 	CompactionThreshold          *int64          `json:"compaction_threshold,omitempty"`

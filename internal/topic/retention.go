@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/log"
@@ -112,6 +113,9 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 		return f
 	}
 	needed, uncopied := t.needed(), t.linkHold()
+	if t.Policy().DropUncopied {
+		uncopied = math.MaxUint64
+	}
 	var held bool
 	expendable := func(end log.Edge) bool {
 		if end.Offset > needed || end.Position > uncopied {
