@@ -22,12 +22,12 @@ var layers = [][]string{
 	{"netmap"},
 	{"log"},
 	{"catalog", "subscription"},
-	{"auth", "compaction"},
+	{"auth", "compaction", "forecast", "navigator"},
 	{"schema", "topic"},
-	{"feed", "scheduler", "relay"},
+	{"feed", "scheduler", "relay", "tier"},
 	{"link", "membership", "regional"},
 	{"shadow"},
-	{"failover", "proof", "txn"},
+	{"failover", "pilot", "proof", "txn"},
 	{"pulsar"},
 	{"gateway"},
 	{"admin"},
@@ -38,7 +38,7 @@ var layers = [][]string{
 }
 
 // withoutIO are the packages whose decisions run under simulation.
-var withoutIO = []string{"log", "subscription"}
+var withoutIO = []string{"forecast", "log", "navigator", "subscription"}
 
 func top(path string) string {
 	first, _, _ := strings.Cut(path, "/")
