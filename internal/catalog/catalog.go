@@ -50,6 +50,7 @@ type Catalog struct {
 	defaults   *meta.CachedTable[policy.Defaults]
 	erasures   *meta.CachedTable[Erasure]
 	clusters   *meta.CachedTable[ClusterRecord]
+	prices     *meta.CachedTable[Prices]
 	tombstones *meta.Table[[]HighWater]
 	censuses   *meta.Table[census]
 	counting   *semaphore.Weighted
@@ -81,6 +82,9 @@ func Open(ctx context.Context, store *meta.Store, cluster string) (*Catalog, err
 		return nil, err
 	}
 	if c.clusters, err = meta.NewCachedTable[ClusterRecord](ctx, store, "cluster-records"); err != nil {
+		return nil, err
+	}
+	if c.prices, err = meta.NewCachedTable[Prices](ctx, store, "prices"); err != nil {
 		return nil, err
 	}
 	c.tombstones = meta.NewTable[[]HighWater](store, "tombstones")
