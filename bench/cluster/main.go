@@ -13,12 +13,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -31,13 +29,7 @@ type settings struct {
 	json, keep   bool
 }
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if newCommand().ExecuteContext(ctx) != nil {
-		os.Exit(1)
-	}
-}
+func main() { peers.Main(newCommand()) }
 
 func newCommand() *cobra.Command {
 	var s settings

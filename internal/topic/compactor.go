@@ -207,16 +207,11 @@ func (t *Topic) publishView(ctx context.Context, v *view) error {
 	if err := t.await(ctx, func() {}); err != nil {
 		return err
 	}
-	serves := false
-	err := t.await(ctx, func() {
-		if serves = t.phase == serving; serves {
-			t.state.setView(v)
-			t.appendRecord(v.appendTo(newBody(kindView, 0)), 0)
-		}
+	err := t.change(ctx, func() error {
+		t.state.setView(v)
+		t.appendRecord(v.appendTo(newBody(kindView, 0)), 0)
+		return nil
 	})
-	if err == nil && !serves {
-		return ErrClosed
-	}
 	t.broker.grew(t)
 	return err
 }
