@@ -102,7 +102,7 @@ func (s *server) readNamespaceMember(r *http.Request, ns names.Namespace, into *
 		return s.readListed(&into.Config.Policy, fields, text)
 	}
 	// Clients send every member that they know, set or not.
-	if asksNothing(text) {
+	if policy.AsksNothing(text) {
 		return nil
 	} else if key == "persistence" {
 		_, err := refusePersistence(r)
@@ -149,17 +149,4 @@ func (s *server) readListed(into *policy.Settings, fields []policy.Field, text j
 		}
 	}
 	return nil
-}
-
-func asksNothing(text json.RawMessage) bool {
-	var value any
-	_ = json.Unmarshal(text, &value) // It is part of a body that has been parsed.
-	switch value := value.(type) {
-	case []any:
-		return len(value) == 0
-	case map[string]any:
-		return len(value) == 0
-	default:
-		return value == nil || value == false || value == ""
-	}
 }

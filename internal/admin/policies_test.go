@@ -61,7 +61,10 @@ func sampleOf(f policy.Field) string {
 		"old_schema_compatibility":  `"Forward"`,
 		"schema_compatibility":      `"BACKWARD"`,
 		"replication":               `["standalone"]`,
-		"offload_driver":            `{"managedLedgerOffloadDriver":"aws-s3"}`,
+		"offload_policies":          `{"managedLedgerOffloadDriver":"aws-s3"}`,
+		"goal":                      `"cost"`,
+		"regions":                   `["local"]`,
+		"cold_to":                   `"s3://bucket/prefix"`,
 	}[f.Name]
 }
 

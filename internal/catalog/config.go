@@ -218,4 +218,4 @@ func checkApplicable(name names.Topic, d *Definition) error {
 	return nil
 }
 
-var storagePolicies = []string{"retention", "ttl", "size_quota", "age_quota", "compaction_threshold", "replication", "replicator_dispatch_rate"}
+var storagePolicies = []string{"retention", "ttl", "size_quota", "age_quota", "compaction_threshold", "replication", "replicator_dispatch_rate", "offload_policies"}

@@ -79,7 +79,7 @@ func TestSettingsConverge(t *testing.T) {
 func TestMergeTakesOnlyWhatIsShared(t *testing.T) {
 	version := Version{Counter: 1, Cluster: "west"}
 	for _, theirs := range []Shared{
-		{"offload_driver": {version, []byte(`{}`)}}, {"grants": {version, []byte(`{}`)}}, {"ttl": {version, []byte(`-5`)}},
+		{"offload_policies": {version, []byte(`{}`)}}, {"grants": {version, []byte(`{}`)}}, {"ttl": {version, []byte(`-5`)}},
 		{"properties": {version, []byte(`3`)}}, {"ttl": {Version{Counter: 1 << 63}, []byte(`5`)}},
 	} {
 		require.ErrorIs(t, new(Config).Merge(theirs), ErrPolicy)

@@ -93,9 +93,6 @@ func policyRows(t table, p client.Policies) {
 		} else if slices.Contains(p.Local, f.Name) {
 			from = " (this cluster only)"
 		}
-		if value != nil && f.Name == "offload_driver" {
-			value = "set" // It may hold credentials.
-		}
 		if value != nil {
 			t.row("Policy "+dashed(f.Name), formatPolicy(f.Name, value)+from)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -69,6 +70,14 @@ var notations = map[string]notation{
 		func(s string) string { return strings.ToLower(dashed(s)) }),
 	"schema_validation":  onOrOff("refuse a producer without a schema on a topic that has one"),
 	"schema_auto_update": onOrOff("let clients add schema versions"),
+
+	"goal": written("what placement aims at: `latency|balanced|cost`",
+		func(s string) (policy.Goal, error) { return policy.Goal(strings.ToLower(s)), nil }, func(g policy.Goal) string { return string(g) }),
+	"regions": written("the only `regions` that messages may enter, or all", parseRegions, formatRegions),
+	"cold_to": written("the `place` for cold segments: a region, or s3://BUCKET/PREFIX",
+		func(s string) (string, error) { return s, nil }, func(s string) string { return s }),
+	"cold_after": orNever(written("a segment is cold this `time` after it was sealed, or never", parseSeconds, formatSeconds)),
+	"hot_size":   orNever(sizeIn[int64]("a topic's oldest segments are cold while it has more than this `size` that is not, or never")),
 }
 
 func dashed(name string) string { return strings.ReplaceAll(name, "_", "-") }
@@ -363,4 +372,38 @@ func formatAutoCreate(a policy.AutoTopicSetting) string {
 		return fmt.Sprint(*a.Partitions)
 	}
 	return formatOn(a.Allow)
+}
+
+func parseRegions(s string) ([]string, error) {
+	regions := policy.Words(s)
+	if s == "all" {
+		return []string{}, nil
+	} else if len(regions) == 0 {
+		return nil, errors.New("want regions with commas between them, or all")
+	}
+	return regions, nil
+}
+
+func formatRegions(regions []string) string { return cmp.Or(strings.Join(regions, ","), "all") }
+
+func parseSeconds(s string) (int64, error) {
+	n, err := parseTime(s, time.Second)
+	return int64(n), err
+}
+
+func formatSeconds(n int64) string { return formatTime(int32(min(n, math.MaxInt32)), time.Second) }
+
+// orNever adds a word for -1 to the notation of a bound for which 0 means at once.
+func orNever(n notation) notation {
+	return notation{n.help, func(s string) (any, error) {
+		if s == "never" {
+			return int64(-1), nil
+		}
+		return n.parse(s)
+	}, func(v any) string {
+		if v.(int64) < 0 {
+			return "never"
+		}
+		return n.format(v)
+	}}
 }

@@ -20,7 +20,7 @@ type settings map[string]json.RawMessage
 // carried says whether a policy means the same here. Replication names Pulsar's
 // clusters, and offloading its stores.
 func carried(f policy.Field) bool {
-	return f.Name != "replication" && !strings.HasPrefix(f.Name, "offload")
+	return f.Name != "replication" && !strings.HasPrefix(f.Listed, "offload")
 }
 
 // handledApart are the keys of a namespace's policies that are none, or that

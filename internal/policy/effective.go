@@ -7,10 +7,7 @@
 // two together. The package does no I/O, and enforces nothing itself.
 package policy
 
-import (
-	"encoding/json"
-	"time"
-)
+import "time"
 
 // Effective is what applies to one topic. It is shared and never changed. A limit
 // of zero means none.
@@ -65,7 +62,12 @@ type Effective struct {
 
 	// Replication, if set, names the clusters that this topic is to be copied between.
 	Replication []string
-	Offload     Offload
+
+	// Goal steers placement. Regions, which are sorted, are the only ones that payloads may
+	// enter; none allows all. Both are the same for all the topics of a namespace.
+	Goal    Goal
+	Regions []string
+	Cold    Cold
 	// OwnerRegions, if set, are where topics are owned while those regions have a
 	// working broker. Only the cluster sets it.
 	OwnerRegions []string
@@ -104,14 +106,6 @@ type Inactive struct {
 	CaughtUp bool
 }
 
-// Offload says when entries move to cold storage. A negative value is never.
-type Offload struct {
-	Bytes              int64
-	After, DeletionLag time.Duration
-	// Driver is Pulsar's OffloadPolicies, as given.
-	Driver map[string]json.RawMessage
-}
-
 // Builtin is what applies where nothing is set.
 var Builtin = Effective{
 	Retention:                 Retention{Time: 7 * 24 * time.Hour, Bytes: -1},
@@ -123,5 +117,6 @@ var Builtin = Effective{
 	SchemaCompatibility:       "FULL",
 	SchemaAutoUpdate:          true,
 	AutoCreateTopics:          true,
-	Offload:                   Offload{Bytes: -1, After: -1, DeletionLag: -1},
+	Goal:                      GoalBalanced,
+	Cold:                      Cold{After: -1, HotBytes: -1},
 }

@@ -132,7 +132,7 @@ func (s *Settings) Check(level Level) error {
 			return err
 		}
 	}
-	return nil
+	return s.checkPlacement()
 }
 
 // Merge lays each of the settings over those before it.

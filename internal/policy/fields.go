@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"encoding/json"
 	"math"
 	"slices"
 	"time"
@@ -148,18 +147,33 @@ var Fields = []Field{
 		func(s *Settings) **[]string { return &s.Replication }, nil, nil,
 		func(e *Effective, v []string) { e.Replication = v },
 	}},
-	{Name: "offload_bytes", Paths: [2]string{"offloadThreshold"}, Listed: "offload_threshold", Blank: "-1", member: amount(
-		func(s *Settings) **int64 { return &s.OffloadBytes }, -1, "Invalid value for offloadThreshold",
-		func(e *Effective, v int64) { e.Offload.Bytes = v })},
-	{Name: "offload_seconds", Paths: [2]string{"offloadThresholdInSeconds"}, Listed: "offload_threshold_in_seconds", Blank: "-1", member: amount(
-		func(s *Settings) **int64 { return &s.OffloadSeconds }, -1, "Invalid value for offloadThresholdInSecond",
-		func(e *Effective, v int64) { e.Offload.After = duration(v, time.Second) })},
-	{Name: "offload_deletion_lag", Paths: [2]string{"offloadDeletionLagMs"}, Listed: "offload_deletion_lag_ms", member: amount(
-		func(s *Settings) **int64 { return &s.OffloadDeletionLagMillis }, -1, "Invalid value for offloadDeletionLagMs",
-		func(e *Effective, v int64) { e.Offload.DeletionLag = duration(v, time.Millisecond) })},
-	{Name: "offload_driver", Paths: both("offloadPolicies"), Listed: "offload_policies", member: value[map[string]json.RawMessage]{
-		func(s *Settings) **map[string]json.RawMessage { return &s.OffloadDriver }, nil, nil,
-		func(e *Effective, v map[string]json.RawMessage) { e.Offload.Driver = v },
+
+	{Name: "goal", Paths: [2]string{"placementGoal"}, member: value[Goal]{
+		func(s *Settings) **Goal { return &s.Goal }, new(Builtin.Goal),
+		func(v *Goal) error { return oneOf("the goal", *v, GoalLatency, GoalBalanced, GoalCost) },
+		func(e *Effective, v Goal) { e.Goal = v },
+	}},
+	{Name: "regions", Paths: [2]string{"allowedRegions"}, Blank: "[]", member: value[[]string]{
+		func(s *Settings) **[]string { return &s.Regions }, nil, checkRegions,
+		func(e *Effective, v []string) { e.Regions = v },
+	}},
+	{Name: "offload_policies", Paths: both("offloadPolicies"), Listed: "offload_policies", member: value[OffloadSetting]{
+		func(s *Settings) **OffloadSetting { return &s.Offload }, nil, (*OffloadSetting).check,
+		func(e *Effective, v OffloadSetting) { v.apply(&e.Cold) },
+	}},
+	{Name: "cold_to", Paths: [2]string{"coldTo"}, member: value[string]{
+		func(s *Settings) **string { return &s.ColdTo }, nil, checkColdTo,
+		func(e *Effective, v string) { e.Cold.To = v },
+	}},
+	{Name: "cold_after", Paths: [2]string{"offloadThresholdInSeconds"}, Listed: "offload_threshold_in_seconds", Blank: "-1", member: amount(
+		func(s *Settings) **int64 { return &s.ColdAfterSeconds }, -1, "Invalid value for offloadThresholdInSecond",
+		func(e *Effective, v int64) { e.Cold.After = duration(v, time.Second) })},
+	{Name: "hot_size", Paths: [2]string{"offloadThreshold"}, Listed: "offload_threshold", Blank: "-1", member: amount(
+		func(s *Settings) **int64 { return &s.HotBytes }, -1, "Invalid value for offloadThreshold",
+		func(e *Effective, v int64) { e.Cold.HotBytes = v })},
+	{Name: "offload_deletion_lag", Paths: [2]string{"offloadDeletionLagMs"}, Listed: "offload_deletion_lag_ms", member: value[int64]{
+		func(s *Settings) **int64 { return &s.OffloadDeletionLagMillis }, new(int64), nil,
+		func(e *Effective, v int64) { e.Cold.DeletionLag = duration(v, time.Millisecond) },
 	}},
 
 	{Name: "owner_regions", member: value[[]string]{

@@ -52,11 +52,16 @@ type Settings struct {
 	SchemaValidation       *bool   `json:"schema_validation,omitempty"`
 	SchemaAutoUpdate       *bool   `json:"schema_auto_update,omitempty"`
 
-	Replication              *[]string                   `json:"replication,omitempty"`
-	OffloadBytes             *int64                      `json:"offload_bytes,omitempty"`
-	OffloadSeconds           *int64                      `json:"offload_seconds,omitempty"`
-	OffloadDeletionLagMillis *int64                      `json:"offload_deletion_lag,omitempty"`
-	OffloadDriver            *map[string]json.RawMessage `json:"offload_driver,omitempty"`
+	Replication *[]string `json:"replication,omitempty"`
+
+	Goal    *Goal     `json:"goal,omitempty"`
+	Regions *[]string `json:"regions,omitempty"`
+	// Offload counts where the four after it are unset.
+	Offload                  *OffloadSetting `json:"offload_policies,omitempty"`
+	ColdTo                   *string         `json:"cold_to,omitempty"`
+	ColdAfterSeconds         *int64          `json:"cold_after,omitempty"`
+	HotBytes                 *int64          `json:"hot_size,omitempty"`
+	OffloadDeletionLagMillis *int64          `json:"offload_deletion_lag,omitempty"`
 
 	OwnerRegions *[]string `json:"owner_regions,omitempty"`
 }
