@@ -217,16 +217,6 @@ func (b *Broker) Conditions() []health.Condition {
 		stalled.Problem = fmt.Sprintf("%d topic(s) cannot confirm messages; %s", count, example)
 		conditions = append(conditions, stalled)
 	}
-	for _, t := range b.all() {
-		if o := &t.Policy().Offload; o.Bytes >= 0 || o.After >= 0 || len(o.Driver) > 0 {
-			conditions = append(conditions, health.Condition{
-				Code: "not-offloaded", Severity: health.Warning, Subject: b.env.Node,
-				Problem: fmt.Sprintf("%s has an offload policy, but there is no tiered storage: its messages stay on the stores", t.name),
-				Advice:  "Plan disk space for all that is retained, and unset the policy.",
-			})
-			break
-		}
-	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if time.Since(b.squeezed) < time.Hour {
