@@ -57,6 +57,7 @@ func (t owned) CreateSubscription(ctx context.Context, name string, start uint64
 
 func (t owned) Subscribe(ctx context.Context, o subscription.Options, sink subscription.Sink) (relay.Consumer, error) {
 	o.Region, o.Transient = t.router.here, !t.Name().Persistent()
+	sink = meteredSink{sink, t.Meter()}
 	read := t.Read
 	if o.ReadCompacted {
 		read = t.ReadView

@@ -28,6 +28,7 @@ type shadow struct {
 	ref       regional.Ref
 	numbering topic.Numbering
 	share     *topic.Share
+	meter     *topic.Meter
 	policy    *catalog.Tracker
 	// readers are the non-durable Exclusive subscriptions, which are served here.
 	readers *subscription.Set
@@ -69,6 +70,7 @@ func newShadow(r *Router, name names.Topic, definition catalog.Definition) *shad
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.readers = subscription.NewSet(readerHost{s}, r.options.Logger)
+	s.meter = r.options.Broker.NewMeter(definition.Log)
 	s.homeList.Store(new([]*home))
 	for _, m := range []*moment{&s.used, &s.read, &s.chosen} {
 		m.set()
@@ -269,6 +271,7 @@ func (s *shadow) CreateSubscription(ctx context.Context, name string, start uint
 
 func (s *shadow) Subscribe(ctx context.Context, o subscription.Options, sink subscription.Sink) (relay.Consumer, error) {
 	o.Region, o.Transient = s.router.here, !s.Name().Persistent()
+	sink = meteredSink{sink, s.meter}
 	read := s.follow().Read
 	if o.ReadCompacted {
 		if err := s.RefreshView(ctx); err != nil {

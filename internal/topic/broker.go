@@ -51,6 +51,9 @@ type Observer struct {
 	Closed func(*Topic)
 	// Uses, if set, reports whether the topic has clients that it cannot see itself.
 	Uses func(*Topic) bool
+	// Arrived, if set, is called when a topic begins to load. from is the broker
+	// that it is taken over from, or empty. It must not call the broker.
+	Arrived func(t *Topic, from string)
 }
 
 // Broker holds the topics that one node owns.
@@ -69,6 +72,7 @@ type Broker struct {
 	// throttled counts the bytes of the sends that wait for a publish rate.
 	throttled atomic.Int64
 	rounds    rounds
+	demand    demand
 	// ratesSince is when the older of the topics' samples were taken, in Unix milliseconds.
 	ratesSince atomic.Int64
 
@@ -104,6 +108,7 @@ func NewBroker(o Options) *Broker {
 		changed: make(chan struct{}, 1),
 		topics:  map[segment.LogID]*Topic{}, unclaimed: map[names.Topic]*wait{},
 	}
+	b.demand.since = time.Now()
 	b.observers.Store(new([]*Observer))
 	ctx, cancel := context.WithCancel(context.Background())
 	stopWatching := o.Catalog.Logs().Watch(b.observeHead)
@@ -157,6 +162,27 @@ func (b *Broker) Loaded() []*Topic {
 	return slices.DeleteFunc(b.all(), func(t *Topic) bool { return !t.is(serving) })
 }
 
+// Count is the number of topics that the broker holds.
+func (b *Broker) Count() int {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return len(b.topics)
+}
+
+// Serving returns the topic that has a log, if it is being served here, or nil.
+func (b *Broker) Serving(id segment.LogID) *Topic {
+	if t := b.topic(id); t != nil && t.is(serving) {
+		return t
+	}
+	return nil
+}
+
+// Arrived is when this broker began to load the topic.
+func (t *Topic) Arrived() time.Time { return t.arrived }
+
+// Stalled reports that the topic cannot confirm entries, so a move would not end.
+func (t *Topic) Stalled() bool { return t.log.Stall().Reason != nil }
+
 // Closed reports whether the topic is no longer served here.
 func (t *Topic) Closed() bool { return t.is(closed) }
 
@@ -179,6 +205,17 @@ func (b *Broker) Watch(observer Observer) (stop func()) {
 		edit(func(all []*Observer) []*Observer {
 			return slices.DeleteFunc(all, func(o *Observer) bool { return o == &observer })
 		})
+	}
+}
+
+func (b *Broker) announce(t *Topic, lastOwner string) {
+	if lastOwner == b.env.Node {
+		lastOwner = ""
+	}
+	for _, o := range *b.observers.Load() {
+		if o.Arrived != nil {
+			o.Arrived(t, lastOwner)
+		}
 	}
 }
 

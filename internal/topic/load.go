@@ -21,6 +21,8 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 		placement: b.cluster.Placement(name),
 		policy:    b.catalog.Track(name),
 		share:     b.NewShare(name),
+		meter:     b.NewMeter(definition.Log),
+		arrived:   time.Now(),
 		loaded:    make(chan struct{}),
 	}
 	t.life, t.endLife = context.WithCancel(context.Background())

@@ -183,6 +183,7 @@ func (b *Broker) startLoading(name names.Topic, definition catalog.Definition, h
 	if t == nil {
 		t = newTopic(b, name, definition, head, revision)
 		b.topics[definition.Log] = t
+		b.announce(t, head.Owner)
 	}
 	return t, nil
 }

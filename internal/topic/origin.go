@@ -268,6 +268,7 @@ func (t *Topic) appendCopies(run Run, end Mark, size int) error {
 		t.appendOffsetless(appendCopiedEntries(startWithheldRun(&run, size), &run))
 	} else {
 		t.appendRecord(appendCopiedEntries(t.state.startCopiedRun(run.Origin, run.From, size), &run), len(run.Entries))
+		t.meter.published("", size, len(run.Entries))
 		for i := range run.Entries {
 			t.state.count(run.Entries[i].Messages, len(run.Entries[i].Data))
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
@@ -51,6 +52,9 @@ type Topic struct {
 	placement  Placement
 	policy     *catalog.Tracker
 	upkeep     upkeep
+	meter      *Meter
+	// arrived is when this broker began to load the topic.
+	arrived time.Time
 	// share bounds the bytes that are appended and not yet confirmed.
 	share *Share
 	// loaded is closed when the topic starts to serve or fails to, and life ends
