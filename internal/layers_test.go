@@ -16,14 +16,14 @@ const prefix = "github.com/longhaul-mq/longhaul/internal/"
 // layers go from the bottom up. A package may import those of lower layers, and
 // those under its own folder's name.
 var layers = [][]string{
-	{"alarm", "fifo", "health", "names", "varint", "vfs"},
+	{"alarm", "fifo", "health", "names", "sheet", "varint", "vfs"},
 	{"entry", "pki", "policy", "segment"},
 	{"store", "meta", "transport"},
 	{"netmap"},
 	{"log"},
 	{"catalog", "subscription"},
-	{"auth", "compaction", "forecast", "navigator"},
-	{"schema", "topic"},
+	{"auth", "compaction", "navigator"},
+	{"forecast", "schema", "topic"},
 	{"feed", "scheduler", "relay", "tier"},
 	{"link", "membership", "regional"},
 	{"shadow"},

@@ -31,7 +31,7 @@ func TestBadTablesNameLineAndCause(t *testing.T) {
 		"":                          "no round trips",
 		header:                      "no round trips",
 		"from,to,rtt_ms\ra,b,1\r":   "line 1: the lines end in a lone carriage return",
-		"from;to;rtt_ms\n":          `line 1: no column "from"`,
+		"from|to|rtt_ms\n":          `line 1: no column "from"`,
 		"\nfrom,to,to,rtt_ms\n":     `line 2: the header has two columns "to"`,
 		header + "a,b\n":            "line 2: no value for rtt_ms",
 		header + "\n,b,1\n":         "line 3: no value for from",
