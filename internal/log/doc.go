@@ -25,6 +25,12 @@
 // A timeout or an error never counts as an answer. Safety rests on epochs and
 // fences alone; the clock only decides when to try something.
 //
+// # Cold segments
+//
+// A sealed segment may gain an [Object], and then lose its ensemble. It is read
+// through the [Archive] from then on. Package tier makes both changes, and only to
+// segments before the latest confirmed checkpoint, so a takeover needs only stores.
+//
 // # Concurrency
 //
 // A [Log] has no goroutine and does no I/O. It reacts to calls, to answers from

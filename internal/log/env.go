@@ -28,6 +28,8 @@ type Env struct {
 	Metadata Metadata
 	Clock    Clock
 	Cache    *Cache
+	// Archive may be nil if no segment ever has an object.
+	Archive Archive
 	// Random returns a number that no other claimant is likely to draw.
 	Random func() uint64
 	// SegmentBytes is the size at which a segment is sealed and another opened.

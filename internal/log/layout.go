@@ -34,6 +34,8 @@ type Segment struct {
 	// End and Bytes are set when the segment is sealed.
 	End   Edge  `json:"end,omitzero"`
 	Bytes int64 `json:"bytes,omitempty"`
+	// Object is set once a sealed segment has a verified copy in S3.
+	Object *Object `json:"object,omitempty"`
 }
 
 // Edge is a point between two records of a log, with what the record before it

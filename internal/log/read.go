@@ -45,21 +45,21 @@ func (l *Log) Cached(q Query, visit func(*segment.Record)) bool {
 	return true
 }
 
-// Read answers a query from the stores, with at least one record or an error.
-// done may run before Read returns.
+// Read answers a query from the stores or the archive, with at least one record or
+// an error. done may run before Read returns.
 func (l *Log) Read(q Query, done func([]segment.Record, error)) {
 	l.readOnce(q, func(records []segment.Record, err error) {
 		if err == nil || errors.Is(err, ErrTrimmed) {
 			done(records, err)
 			return
 		}
-		// Repair may have moved the segment since this owner listed it.
+		// The segment may have moved since this owner listed it, or been trimmed.
 		l.env.Metadata.Sealed(l.id, func(sealed []Segment, listErr error) {
 			if listErr != nil {
 				done(nil, err)
 				return
 			}
-			l.refreshEnsembles(sealed)
+			l.Refresh(sealed)
 			l.readOnce(q, done)
 		})
 	})
@@ -72,7 +72,20 @@ func (l *Log) readOnce(q Query, done func([]segment.Record, error)) {
 		return
 	}
 	request := segment.Read{Segment: s.ID, From: q.From, ByOffset: q.ByOffset, Below: s.End.Position, MaxBytes: q.MaxBytes}
-	ReadFromAny(l.env.Stores, s.Ensemble, request, done)
+	switch {
+	case s.Object == nil:
+		ReadFromAny(l.env.Stores, s.Ensemble, request, done)
+	case s.Offloaded():
+		l.env.Archive.Read(l.archivedFrom(&s), request, done)
+	default:
+		ReadFromAny(l.env.Stores, s.Ensemble, request, func(records []segment.Record, err error) {
+			if err == nil {
+				done(records, nil)
+			} else {
+				l.env.Archive.Read(l.archivedFrom(&s), request, done)
+			}
+		})
+	}
 }
 
 // Locate finds the segment in which a query starts, with its End set to where
@@ -105,19 +118,6 @@ func (l *Log) Locate(q Query) (Segment, error) {
 		return Segment{}, ErrTrimmed
 	}
 	return s, nil
-}
-
-func (l *Log) refreshEnsembles(listed []Segment) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, s := range listed {
-		i, found := slices.BinarySearchFunc(l.sealed, s.First, func(s Segment, first uint64) int {
-			return cmp.Compare(s.First, first)
-		})
-		if found && l.sealed[i].ID == s.ID {
-			l.sealed[i] = s
-		}
-	}
 }
 
 // ReadFromAny asks one member after another, nearest first, until one has the
@@ -159,6 +159,30 @@ func Await(ctx context.Context, start func(done func([]segment.Record, error))) 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// Walk gives take a sealed segment's records from a position to its end, about
+// maxBytes at a time, and checks that it ends where the metadata says.
+func (s *Segment) Walk(ctx context.Context, stores Stores, sources []Member, from uint64, maxBytes int, take func([]segment.Record) error) error {
+	for from < s.End.Position {
+		if len(sources) == 0 {
+			return errors.New("no other store has a copy")
+		}
+		records, err := Await(ctx, func(done func([]segment.Record, error)) {
+			ReadFromAny(stores, sources, segment.Read{Segment: s.ID, From: from, Below: s.End.Position, MaxBytes: maxBytes}, done)
+		})
+		if err != nil {
+			return err
+		}
+		last := &records[len(records)-1]
+		if from = last.Position + 1; from == s.End.Position && last.EndOffset() != s.End.Offset {
+			return fmt.Errorf("segment %s ends at offset %d, and was sealed at %d", s.ID, last.EndOffset(), s.End.Offset)
+		}
+		if err := take(records); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Tip returns the published open segment of a ready log, with its End set to

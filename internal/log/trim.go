@@ -82,6 +82,9 @@ func (l *Log) forgetTrimmed() {
 	l.forgetting = true
 	batch := slices.Clone(l.trimmed[:min(len(l.trimmed), forgetBatch)])
 	l.env.Metadata.Forget(l.id, l.revision, batch, func(err error) {
+		if err == nil && slices.ContainsFunc(batch, func(s Segment) bool { return s.Object != nil }) {
+			l.env.Archive.Forgotten(l.id)
+		}
 		l.react(func() {
 			l.forgetting = false
 			if err == nil {

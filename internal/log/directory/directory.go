@@ -148,7 +148,15 @@ type Listed struct {
 
 // AllSealed lists the sealed segments of every log, log by log and in order.
 func (d *Directory) AllSealed(ctx context.Context) ([]Listed, error) {
-	items, err := d.sealed.Scan(ctx, "")
+	return listed(d.sealed.Scan(ctx, ""))
+}
+
+// ListedOf is AllSealed for one log.
+func (d *Directory) ListedOf(ctx context.Context, id segment.LogID) ([]Listed, error) {
+	return listed(d.sealed.Scan(ctx, sealedPrefix(id)))
+}
+
+func listed(items []meta.Item[log.Segment], err error) ([]Listed, error) {
 	list := make([]Listed, len(items))
 	for i, item := range items {
 		list[i] = Listed{item.Value, item.Revision}
@@ -159,12 +167,18 @@ func (d *Directory) AllSealed(ctx context.Context) ([]Listed, error) {
 // Amend rewrites a sealed segment, unless it has changed since it was listed:
 // the caller then finds the change in its next pass.
 func (d *Directory) Amend(ctx context.Context, s Listed) error {
-	key := sealedKey(&s.Segment)
-	_, err := d.store.Commit(ctx, []meta.Guard{d.sealed.At(key, s.Revision)}, d.sealed.Put(key, s.Segment))
+	guard, op := d.Rewrite(s)
+	_, err := d.store.Commit(ctx, []meta.Guard{guard}, op)
 	if errors.Is(err, meta.ErrConflict) {
 		return nil
 	}
 	return err
+}
+
+// Rewrite returns the parts of Amend, for a commit that does more.
+func (d *Directory) Rewrite(s Listed) (meta.Guard, meta.Op) {
+	key := sealedKey(&s.Segment)
+	return d.sealed.At(key, s.Revision), d.sealed.Put(key, s.Segment)
 }
 
 // SetWhole records whether a store holds all of a sealed segment. It does

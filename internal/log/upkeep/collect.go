@@ -14,8 +14,8 @@ import (
 )
 
 // collect frees what the metadata positively says the store need not keep, and
-// trailing copies that are past retention, damaged, or in the way. starts has
-// the first position of each log that has sealed segments.
+// trailing copies that are past retention, cold, damaged, or in the way. starts has
+// the first position that is not in S3 alone, of each log that has sealed segments.
 func (k *Keeper) collect(held []store.Held, heads map[segment.LogID]log.Head, starts map[segment.LogID]uint64, mine map[segment.ID]*log.Segment) error {
 	var garbage []segment.ID
 	for _, h := range held {

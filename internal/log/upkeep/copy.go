@@ -2,8 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -54,7 +52,7 @@ func (k *Keeper) fill(ctx context.Context, held []store.Held, mine map[segment.I
 
 // complete copies a segment from a position on, and records the copy as whole.
 func (k *Keeper) complete(ctx context.Context, s *log.Segment, from uint64) error {
-	err := k.fetch(ctx, s, k.othersOf(s), from, func(records []segment.Record) error {
+	err := s.Walk(ctx, k.Others, k.othersOf(s), from, copyBytes, func(records []segment.Record) error {
 		if k.Store.Full() {
 			return segment.ErrFull
 		}
@@ -72,30 +70,6 @@ func (k *Keeper) complete(ctx context.Context, s *log.Segment, from uint64) erro
 
 func (k *Keeper) othersOf(s *log.Segment) []log.Member {
 	return slices.DeleteFunc(slices.Clone(s.Ensemble), func(m log.Member) bool { return m.Store == k.Store.ID() })
-}
-
-// fetch reads a sealed segment from a position to its end, and checks that it
-// ends where the metadata says.
-func (k *Keeper) fetch(ctx context.Context, s *log.Segment, sources []log.Member, from uint64, take func([]segment.Record) error) error {
-	for from < s.End.Position {
-		if len(sources) == 0 {
-			return errors.New("no other store has a copy")
-		}
-		records, err := log.Await(ctx, func(done func([]segment.Record, error)) {
-			log.ReadFromAny(k.Others, sources, segment.Read{Segment: s.ID, From: from, Below: s.End.Position, MaxBytes: copyBytes}, done)
-		})
-		if err != nil {
-			return err
-		}
-		last := &records[len(records)-1]
-		if from = last.Position + 1; from == s.End.Position && last.EndOffset() != s.End.Offset {
-			return fmt.Errorf("segment %s ends at offset %d, and was sealed at %d", s.ID, last.EndOffset(), s.End.Offset)
-		}
-		if err := take(records); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // syncWaiter hears when a store has synced up to a position, or refused.

@@ -91,6 +91,9 @@ func (k *Keeper) pass(ctx context.Context) (again bool, err error) {
 		if i == 0 || sealed[i].ID.Log != sealed[i-1].ID.Log {
 			starts[sealed[i].ID.Log] = sealed[i].First
 		}
+		if sealed[i].Offloaded() && starts[sealed[i].ID.Log] == sealed[i].First {
+			starts[sealed[i].ID.Log] = sealed[i].End.Position
+		}
 		if sealed[i].Has(k.Store.ID()) {
 			mine[sealed[i].ID] = &sealed[i].Segment
 		}

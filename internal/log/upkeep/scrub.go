@@ -79,7 +79,7 @@ func (k *Keeper) replaceRotten(ctx context.Context, mine map[segment.ID]*log.Seg
 			continue
 		}
 		if !slices.ContainsFunc(k.othersOf(s), func(m log.Member) bool {
-			return m.Whole && k.fetch(ctx, s, []log.Member{m}, s.First, func([]segment.Record) error { return nil }) == nil
+			return m.Whole && s.Walk(ctx, k.Others, []log.Member{m}, s.First, copyBytes, func([]segment.Record) error { return nil }) == nil
 		}) {
 			continue
 		}
