@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -24,11 +25,15 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/wan"
 )
 
+// shortestDay leaves each region's consumer time to start before the next one does.
+const shortestDay = 30 * time.Second
+
 type demoFlags struct {
 	mode, rttFile string
 	regions       []string
 	nodes         int
 	noTraffic     bool
+	day           time.Duration
 }
 
 func newDemoCommand() *cobra.Command {
@@ -43,6 +48,7 @@ func newDemoCommand() *cobra.Command {
 			"Ctrl-C stops everything. Running it again resumes with the same data.",
 		Example: `  longhaul demo
   longhaul demo kill east
+  longhaul demo --sun 3m
   longhaul demo --mode linked
   longhaul demo --mode hub
   longhaul demo --rtt clouds.csv --regions tokyo,paris --data-dir /tmp/clouds`,
@@ -55,6 +61,7 @@ func newDemoCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.rttFile, "rtt", "", "CSV `file` with the columns from,to,rtt_ms, for other regions and round trips")
 	cmd.Flags().StringSliceVar(&flags.regions, "regions", nil, fmt.Sprintf("run only these regions (at most %d, or a hub and %d edges)", demo.MaxRegions, demo.MaxEdges))
 	cmd.Flags().BoolVar(&flags.noTraffic, "no-traffic", false, "publish no sample messages")
+	cmd.Flags().DurationVar(&flags.day, "sun", 0, "have the sample traffic follow the sun through the regions, in a `day` of this length, such as 3m")
 	addJSONFlag(cmd)
 	cmd.AddCommand(newDemoActionCommands()...)
 	return cmd
@@ -93,10 +100,10 @@ func runDemo(cmd *cobra.Command, flags demoFlags) error {
 	}
 	defer stopServing()
 
-	view := screen.Screen{Demo: d, Hints: demoHints(cmd, options.Binary, d)}
+	view := screen.Screen{Demo: d, Hints: demoHints(cmd, options.Binary, d, flags)}
 	if !flags.noTraffic {
 		var sites []traffic.Site
-		for _, region := range trafficRegions(d) {
+		for _, region := range trafficRegions(d, flags) {
 			url, err := trafficURL(d, region)
 			if err != nil {
 				return err
@@ -108,15 +115,17 @@ func runDemo(cmd *cobra.Command, flags demoFlags) error {
 			defer closePulsarClient(c)
 			sites = append(sites, traffic.Site{Region: region, Client: c})
 		}
-		if isHub(d) {
+		switch {
+		case isHub(d):
 			view.Hub, err = traffic.StartHub(ctx, sites[0], sites[1:], newSteadyBackoff)
-		} else {
-			view.Traffic, err = traffic.Start(ctx, sites[0].Client, sites[1].Client, newSteadyBackoff)
+		case flags.day > 0:
+			view.Sun, err = traffic.StartSun(ctx, sites, flags.day, newSteadyBackoff)
+		default:
+			if view.Traffic, err = traffic.Start(ctx, sites[0].Client, sites[1].Client, newSteadyBackoff); err == nil {
+				err = bringTrafficHome(ctx, d, d.Node(sites[0].Region))
+			}
 		}
-		if err != nil {
-			return err
-		}
-		if err := bringTrafficHome(ctx, d, d.Node(sites[0].Region)); err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -147,6 +156,15 @@ func demoOptions(cmd *cobra.Command, flags demoFlags) (options demo.Options, err
 	options.DataDir = dirs[0]
 	if options.Mode, err = demoMode(cmd, flags, options.DataDir); err != nil {
 		return options, err
+	}
+	switch _, stretched := options.Mode.(demo.Stretched); {
+	case !cmd.Flags().Changed("sun"):
+	case !stretched:
+		return options, usagef("--sun needs a stretched demo, in which topics move between regions; this one is %s", options.Mode.Name())
+	case flags.noTraffic:
+		return options, usagef("--sun shapes the sample traffic, and --no-traffic turns it off; give only one")
+	case flags.day < shortestDay:
+		return options, usagef("--sun takes a day of %v or more, not %v", shortestDay, flags.day)
 	}
 	options.Binary, err = os.Executable()
 	return options, err
@@ -224,8 +242,8 @@ func isHub(d *demo.Demo) bool {
 }
 
 // trafficRegions are those that have a client of the sample traffic.
-func trafficRegions(d *demo.Demo) []string {
-	if isHub(d) {
+func trafficRegions(d *demo.Demo, flags demoFlags) []string {
+	if isHub(d) || flags.day > 0 {
 		return d.Regions()
 	}
 	from, to := demoEnds(d)

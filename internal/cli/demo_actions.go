@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,10 +26,14 @@ func newDemoActionCommands() []*cobra.Command {
 	var commands []*cobra.Command
 	for _, a := range []demoAction{
 		{demo.ActionCut, []string{"A", "[B]"}, "Silently stop all traffic between two regions, or between one and all others", "east west"},
-		{demo.ActionHeal, []string{"[A]", "[B]"}, "End a cut between two regions, all cuts of one, or every cut", "east west"},
+		{demo.ActionHeal, []string{"[A]", "[B]"}, "End a cut or delay between two regions, or all of one; with none, all of them and all starving", "east west"},
+		{demo.ActionDelay, []string{"A", "B", "ROUND-TRIP"}, "Give two regions another round trip, until demo heal", "east west 300ms"},
 		{demo.ActionLimit, []string{"A", "B", "RATE"}, "Limit the bandwidth between two regions, each way; none lifts it", "east west 20mbit"},
 		{demo.ActionKill, []string{"REGION"}, "Kill a region, or one node by its name, with SIGKILL", "west"},
 		{demo.ActionStart, []string{"REGION"}, "Start a killed region or node, with its data and ports", "west"},
+		{demo.ActionAdd, []string{"REGION"}, "Join a new broker and store to a region of the stretched demo", "west"},
+		{demo.ActionStarve, []string{"NODE", "[SHARE]"}, "Let a node, or a region, run for only a share of the time: 10% unless given", "east-1 20%"},
+		{demo.ActionRelieve, []string{"NODE"}, "Give a starved node or region its CPU back", "east-1"},
 	} {
 		cmd := &cobra.Command{
 			Use:     fmt.Sprintf("%s %s", a.action, strings.Join(a.args, " ")),
@@ -51,16 +57,13 @@ func (a demoAction) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	command := demo.Command{Action: a.action, Targets: args}
-	if a.action == demo.ActionLimit {
-		command.Targets = args[:2]
-		if command.Rate, err = wan.ParseRate(args[2]); err != nil {
-			return usagef("%w", err)
-		}
+	command, err := a.command(args)
+	if err != nil {
+		return usagef("%w", err)
 	}
 	for _, dir := range dirs {
-		if err := demo.Send(cmd.Context(), dir, command); err == nil {
-			return report(cmd, command, func(w io.Writer) { fmt.Fprintln(w, demoOutcome(command)) })
+		if outcome, err := demo.Send(cmd.Context(), dir, command); err == nil {
+			return report(cmd, outcome, func(w io.Writer) { fmt.Fprintln(w, demoOutcome(outcome)) })
 		} else if !errors.Is(err, demo.ErrNotRunning) {
 			return err
 		}
@@ -68,7 +71,31 @@ func (a demoAction) run(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("%w in %s; start one with 'longhaul demo', or give its --data-dir", demo.ErrNotRunning, strings.Join(dirs, " or "))
 }
 
-func demoOutcome(c demo.Command) string {
+func (a demoAction) command(args []string) (c demo.Command, err error) {
+	c = demo.Command{Action: a.action, Targets: args}
+	switch a.action {
+	case demo.ActionLimit:
+		c.Targets = args[:2]
+		c.Rate, err = wan.ParseRate(args[2])
+	case demo.ActionDelay:
+		c.Targets = args[:2]
+		if c.RoundTrip, err = time.ParseDuration(args[2]); err != nil {
+			err = fmt.Errorf("the round trip needs a number and a unit, such as 300ms, not %q", args[2])
+		}
+	case demo.ActionStarve:
+		c.Targets, c.Share = args[:1], demo.StarvedShare
+		if len(args) > 1 {
+			number, isPercent := strings.CutSuffix(args[1], "%")
+			percent, err := strconv.Atoi(number)
+			if c.Share = float64(percent) / 100; err != nil || !isPercent {
+				return c, fmt.Errorf("the share is a whole percentage, such as 10%%, not %q", args[1])
+			}
+		}
+	}
+	return c, err
+}
+
+func demoOutcome(c demo.Outcome) string {
 	targets := cmp.Or(strings.Join(c.Targets, " and "), "all regions")
 	if len(c.Targets) == 1 && (c.Action == demo.ActionCut || c.Action == demo.ActionHeal) {
 		targets += " and every other region"
@@ -82,6 +109,14 @@ func demoOutcome(c demo.Command) string {
 		return "The network between " + targets + " has no limit."
 	case c.Action == demo.ActionLimit:
 		return fmt.Sprintf("The network between %s carries %v each way.", targets, c.Rate)
+	case c.Action == demo.ActionDelay:
+		return fmt.Sprintf("The round trip between %s is %v, until 'longhaul demo heal'.", targets, c.RoundTrip)
+	case c.Action == demo.ActionAdd:
+		return fmt.Sprintf("%s has joined, at %s and %s.", c.Node, c.ServiceURL, c.AdminURL)
+	case c.Action == demo.ActionStarve:
+		return fmt.Sprintf("%s runs %.0f%% of the time, until 'longhaul demo relieve'.", targets, 100*c.Share)
+	case c.Action == demo.ActionRelieve:
+		return targets + " has its CPU back."
 	case c.Action == demo.ActionKill:
 		return targets + " is killed."
 	}

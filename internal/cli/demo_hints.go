@@ -18,7 +18,7 @@ import (
 )
 
 // demoHints gives commands that work as typed in another terminal.
-func demoHints(cmd *cobra.Command, binary string, d *demo.Demo) []screen.Hint {
+func demoHints(cmd *cobra.Command, binary string, d *demo.Demo, flags demoFlags) []screen.Hint {
 	program := programAsTyped(binary)
 	from, to := demoEnds(d)
 	act := func(action demo.Action, regions ...string) string {
@@ -35,6 +35,14 @@ func demoHints(cmd *cobra.Command, binary string, d *demo.Demo) []screen.Hint {
 			words = append(words, shellWord(region))
 		}
 		return strings.Join(words, " ")
+	}
+	if flags.day > 0 {
+		return []screen.Hint{
+			{Command: fmt.Sprintf("%s map moves --url %s", program, to.AdminURL)},
+			{Command: fmt.Sprintf("%s map explain %s --url %s", program, traffic.Topic, to.AdminURL)},
+			{Command: act(demo.ActionAdd, from.Region), Effect: "a new broker joins"},
+			{Command: act(demo.ActionStarve, from.Name), Effect: "it sheds its topics"},
+		}
 	}
 	if isStretched(d) {
 		return stretchedHints(program, d, act)
@@ -77,7 +85,7 @@ func stretchedHints(program string, d *demo.Demo, act func(demo.Action, ...strin
 	}
 	return append(hints,
 		screen.Hint{Command: fmt.Sprintf("%s topic where %s --url %s", program, traffic.Topic, asked.AdminURL)},
-		screen.Hint{Command: fmt.Sprintf("%s node list --url %s", program, asked.AdminURL)})
+		screen.Hint{Command: fmt.Sprintf("%s map --url %s", program, asked.AdminURL)})
 }
 
 // programAsTyped is a shell command that runs this program from any directory.

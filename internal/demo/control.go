@@ -35,18 +35,32 @@ type Action string
 
 // The actions that another process can ask for.
 const (
-	ActionCut   Action = "cut"
-	ActionHeal  Action = "heal"
-	ActionLimit Action = "limit"
-	ActionKill  Action = "kill"
-	ActionStart Action = "start"
+	ActionCut     Action = "cut"
+	ActionHeal    Action = "heal"
+	ActionLimit   Action = "limit"
+	ActionKill    Action = "kill"
+	ActionStart   Action = "start"
+	ActionDelay   Action = "delay"
+	ActionAdd     Action = "add"
+	ActionStarve  Action = "starve"
+	ActionRelieve Action = "relieve"
 )
 
 // Command asks a running demo to do something.
 type Command struct {
-	Action  Action   `json:"action"`
-	Targets []string `json:"targets"` // two regions, or one region or node; a cut of one is from all others, and a heal of none is of all
-	Rate    wan.Rate `json:"bits_per_second,omitempty"`
+	Action    Action        `json:"action"`
+	Targets   []string      `json:"targets"` // two regions, or one region or node; a cut of one is from all others, and a heal of none is of all
+	Rate      wan.Rate      `json:"bits_per_second,omitempty"`
+	RoundTrip time.Duration `json:"round_trip_ns,omitempty"`
+	Share     float64       `json:"cpu_share,omitempty"`
+}
+
+// Outcome is a Command that was carried out and, for ActionAdd, the new node.
+type Outcome struct {
+	Command
+	Node       string `json:"node,omitempty"`
+	ServiceURL string `json:"service_url,omitempty"`
+	AdminURL   string `json:"admin_url,omitempty"`
 }
 
 // contact is the content of controlFile. The control socket is TCP on loopback
@@ -76,11 +90,11 @@ func (d *Demo) Serve() (stop func(), err error) {
 			http.Error(w, "wrong token", http.StatusUnauthorized)
 		} else if err := json.NewDecoder(io.LimitReader(r.Body, maxCommand)).Decode(&command); err != nil {
 			http.Error(w, "malformed command: "+err.Error(), http.StatusUnprocessableEntity)
-		} else if err := d.execute(r.Context(), command); err != nil {
+		} else if outcome, err := d.answer(r.Context(), command); err != nil {
 			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 		} else {
 			d.options.Logger.Info(string(command.Action), "targets", command.Targets)
-			w.WriteHeader(http.StatusNoContent)
+			_ = json.NewEncoder(w).Encode(outcome) // The sender may have gone.
 		}
 	})
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
@@ -89,6 +103,17 @@ func (d *Demo) Serve() (stop func(), err error) {
 		_ = os.Remove(path) // One that is left behind leads nowhere.
 		_ = server.Close()
 	}, nil
+}
+
+func (d *Demo) answer(ctx context.Context, c Command) (Outcome, error) {
+	if c.Action != ActionAdd || len(c.Targets) != 1 {
+		return Outcome{Command: c}, d.execute(ctx, c)
+	}
+	n, err := d.Add(ctx, c.Targets[0])
+	if err != nil {
+		return Outcome{}, err
+	}
+	return Outcome{c, n.Name, n.ServiceURL, n.AdminURL}, nil
 }
 
 func (d *Demo) execute(ctx context.Context, c Command) error {
@@ -102,7 +127,13 @@ func (d *Demo) execute(ctx context.Context, c Command) error {
 	case c.Action == ActionHeal && len(t) == 1:
 		return d.Reconnect(t[0])
 	case c.Action == ActionHeal && len(t) == 0:
-		return each(d.Regions(), d.Reconnect)
+		return errors.Join(each(d.Regions(), d.Reconnect), each(d.Nodes(), func(n *Node) error { n.relieve(); return nil }))
+	case c.Action == ActionDelay && len(t) == 2:
+		return d.Delay(t[0], t[1], c.RoundTrip)
+	case c.Action == ActionStarve && len(t) == 1:
+		return d.Starve(t[0], c.Share)
+	case c.Action == ActionRelieve && len(t) == 1:
+		return d.Relieve(t[0])
 	case c.Action == ActionLimit && len(t) == 2:
 		return d.Limit(t[0], t[1], c.Rate)
 	case c.Action == ActionKill && len(t) == 1:
@@ -114,44 +145,46 @@ func (d *Demo) execute(ctx context.Context, c Command) error {
 }
 
 // Send has the demo that runs in dataDir carry out a command, and waits until it has.
-func Send(ctx context.Context, dataDir string, command Command) error {
+func Send(ctx context.Context, dataDir string, command Command) (outcome Outcome, _ error) {
 	notRunning := fmt.Errorf("%w in %s", ErrNotRunning, dataDir)
 	path := filepath.Join(dataDir, controlFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return notRunning
+		return outcome, notRunning
 	} else if err != nil {
-		return err
+		return outcome, err
 	}
 	var to contact
 	if err := json.Unmarshal(data, &to); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
+		return outcome, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	body, err := json.Marshal(command)
 	if err != nil {
-		return err
+		return outcome, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout+10*time.Second)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+loopback(to.Port)+controlPath, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return outcome, err
 	}
 	request.Header.Set("Authorization", "Bearer "+to.Token)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		return notRunning
+		return outcome, notRunning
 	} else if err != nil {
-		return fmt.Errorf("reach the demo in %s: %w", dataDir, err)
+		return outcome, fmt.Errorf("reach the demo in %s: %w", dataDir, err)
 	}
 	defer response.Body.Close()
 	switch response.StatusCode {
-	case http.StatusNoContent:
-		return nil
+	case http.StatusOK:
+		if json.NewDecoder(io.LimitReader(response.Body, maxCommand)).Decode(&outcome) == nil && outcome.Action == command.Action {
+			return outcome, nil
+		}
 	case http.StatusUnprocessableEntity:
 		reason, err := io.ReadAll(io.LimitReader(response.Body, maxCommand))
-		return errors.Join(errors.New(strings.TrimSpace(string(reason))), err)
+		return outcome, errors.Join(errors.New(strings.TrimSpace(string(reason))), err)
 	}
-	return notRunning // Something else has the port of a demo that was killed.
+	return outcome, notRunning // Something else has the port of a demo that was killed.
 }

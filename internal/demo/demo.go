@@ -27,6 +27,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/wan"
 )
@@ -186,7 +187,12 @@ func (d *Demo) Network() *wan.Network { return d.network }
 // Cut silently stops all traffic between two regions.
 func (d *Demo) Cut(a, b string) error { return d.network.Cut(a, b) }
 
-// Heal ends a cut between two regions.
+// Delay gives two regions another round trip, until Heal.
+func (d *Demo) Delay(a, b string, roundTrip time.Duration) error {
+	return d.network.Degrade(a, b, roundTrip)
+}
+
+// Heal ends a cut or a Delay between two regions.
 func (d *Demo) Heal(a, b string) error { return d.network.Heal(a, b) }
 
 // CutOneWay silently stops the traffic from one region to another, until Heal.
@@ -195,7 +201,7 @@ func (d *Demo) CutOneWay(from, to string) error { return d.network.CutOneWay(fro
 // Isolate silently cuts a region off from all others.
 func (d *Demo) Isolate(region string) error { return d.network.Isolate(region) }
 
-// Reconnect ends every cut between a region and the others.
+// Reconnect ends every cut and Delay between a region and the others.
 func (d *Demo) Reconnect(region string) error { return d.network.Reconnect(region) }
 
 // Limit sets the bandwidth between two regions, for each direction.

@@ -87,7 +87,8 @@ type process struct {
 	logStart int64         // where its part of the log file begins
 	ready    chan struct{} // closed when it has printed its line
 	exited   chan struct{}
-	err      error // set before exited is closed
+	err      error  // set before exited is closed
+	quota    *quota // nil unless it is starved; Node.mu guards it
 }
 
 func newNode(d *Demo, p place) *Node {
@@ -275,6 +276,7 @@ func (n *Node) stop(patience time.Duration) error {
 		return nil
 	}
 	p, _ = n.signal(syscall.SIGTERM, Stopped, Starting, Running)
+	n.relieve() // Only a running node can be starved, so this is final.
 	defer time.AfterFunc(patience, func() { _ = p.Kill() }).Stop()
 	<-p.exited
 	if before == Running && !errors.Is(p.err, errExitedWell) {

@@ -198,6 +198,14 @@ func (d *Demo) AddRegion(region string, roundTrips map[string]time.Duration) err
 	})
 }
 
+// Add joins a further broker and store to a region of a stretched demo.
+func (d *Demo) Add(ctx context.Context, region string) (*Node, error) {
+	if regions := d.Regions(); !slices.Contains(regions, region) {
+		return nil, fmt.Errorf("there is no region %q; the regions are %s", region, strings.Join(regions, ", "))
+	}
+	return d.AddNode(ctx, NodeSpec{Region: region, Roles: []netmap.Role{netmap.Broker, netmap.Store}})
+}
+
 // AddNode joins a further node to a stretched demo, and waits until it is ready.
 func (d *Demo) AddNode(ctx context.Context, spec NodeSpec) (n *Node, err error) {
 	err = d.grow(func(l *layout) error {

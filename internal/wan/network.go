@@ -152,6 +152,18 @@ func (n *Network) SetDelay(from, to string, delay time.Duration) error {
 	return n.change(from, to, func(p *path) { p.setDelay(delay) })
 }
 
+// Degrade gives two regions another round trip, until Heal.
+func (n *Network) Degrade(a, b string, roundTrip time.Duration) error {
+	if roundTrip < 0 || roundTrip > maxRoundTrip {
+		return fmt.Errorf("a round trip is from 0 to %v, not %v", maxRoundTrip, roundTrip)
+	}
+	degrade := func(p *path) { p.degrade(roundTrip / 2) }
+	if err := n.change(a, b, degrade); err != nil {
+		return err
+	}
+	return n.change(b, a, degrade)
+}
+
 // Limit sets the bandwidth in one direction. Unlimited removes the limit.
 func (n *Network) Limit(from, to string, rate Rate) error {
 	if err := rate.check(); err != nil {
@@ -172,7 +184,7 @@ func (n *Network) Cut(a, b string) error {
 // on carrying bytes the other way; new ones hang, whichever side dials.
 func (n *Network) CutOneWay(from, to string) error { return n.change(from, to, (*path).cut) }
 
-// Heal ends any cut between two regions, in both directions.
+// Heal ends any cut between two regions, in both directions, and undoes Degrade.
 func (n *Network) Heal(a, b string) error {
 	if err := n.change(a, b, (*path).heal); err != nil {
 		return err
@@ -183,7 +195,7 @@ func (n *Network) Heal(a, b string) error {
 // Isolate cuts a region off from all others.
 func (n *Network) Isolate(region string) error { return n.withOthers(region, n.Cut) }
 
-// Reconnect ends every cut between a region and the others.
+// Reconnect heals every path between a region and the others.
 func (n *Network) Reconnect(region string) error { return n.withOthers(region, n.Heal) }
 
 func (n *Network) withOthers(region string, apply func(a, b string) error) error {
@@ -202,9 +214,11 @@ func (n *Network) withOthers(region string, apply func(a, b string) error) error
 // PathState describes one direction between two regions.
 type PathState struct {
 	Delay time.Duration
-	Limit Rate
-	Cut   bool
-	Bytes uint64 // delivered so far
+	// Degraded says that Heal will change Delay.
+	Degraded bool
+	Limit    Rate
+	Cut      bool
+	Bytes    uint64 // delivered so far
 	// Forwarded counts the connections that set out this way from a forwarded port.
 	Forwarded uint64
 	// Open counts the connections that were dialled this way and have not ended.

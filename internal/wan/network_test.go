@@ -256,3 +256,14 @@ func BenchmarkThroughput(b *testing.B) {
 		require.NoError(b, err)
 	}
 }
+
+func TestHealRestoresADegradedPath(t *testing.T) {
+	r := newRig(t, 60*time.Millisecond)
+	require.NoError(t, r.Degrade("east", "west", time.Second))
+	require.NoError(t, r.Degrade("west", "east", 300*time.Millisecond))
+	require.Equal(t, PathState{Delay: 150 * time.Millisecond, Degraded: true}, r.Path("east", "west"))
+	require.ErrorContains(t, r.Degrade("east", "west", time.Minute), "from 0 to 2s")
+	require.NoError(t, r.Reconnect("west"))
+	require.Equal(t, PathState{Delay: 30 * time.Millisecond}, r.Path("east", "west"))
+	require.Equal(t, PathState{Delay: 30 * time.Millisecond}, r.Path("west", "east"))
+}

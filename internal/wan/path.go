@@ -25,6 +25,8 @@ type path struct {
 
 	mu        sync.Mutex
 	delay     time.Duration
+	degraded  bool // delay is not usual, until heal
+	usual     time.Duration
 	rate      Rate
 	busyUntil time.Time     // when the last queued byte will have left
 	healed    chan struct{} // non-nil while cut; closed by heal
@@ -34,13 +36,19 @@ type path struct {
 func (p *path) state() PathState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return PathState{Delay: p.delay, Limit: p.rate, Cut: p.healed != nil, Bytes: p.delivered.Load(), Forwarded: p.forwarded.Load(), Open: int(p.open.Load())}
+	return PathState{Delay: p.delay, Degraded: p.degraded, Limit: p.rate, Cut: p.healed != nil, Bytes: p.delivered.Load(), Forwarded: p.forwarded.Load(), Open: int(p.open.Load())}
 }
 
 func (p *path) setDelay(delay time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.delay = delay
+	p.delay, p.usual, p.degraded = delay, delay, false
+}
+
+func (p *path) degrade(delay time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay, p.degraded = delay, delay != p.usual
 }
 
 func (p *path) setRate(rate Rate) {
@@ -60,6 +68,7 @@ func (p *path) cut() {
 func (p *path) heal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.delay, p.degraded = p.usual, false
 	if p.healed != nil {
 		close(p.healed)
 		p.healed = nil

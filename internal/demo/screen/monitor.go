@@ -32,6 +32,7 @@ type snapshot struct {
 	cluster  clusterState
 	traffic  *traffic.Report
 	totals   *traffic.HubReport
+	sun      []traffic.SunSite
 	flowing  bool            // messages arrived in the last poll interval
 	history  []time.Duration // the traffic's worst latency or lag in each poll interval
 }
@@ -40,6 +41,7 @@ type nodeState struct {
 	name, region, serviceURL, adminURL, logFile string
 	state                                       demo.State
 	isolated                                    bool // its region is cut off from all others
+	starved                                     bool
 }
 
 // pairState is two regions; a comes first in the demo's order.
@@ -159,7 +161,7 @@ func (m *monitor) snapshot() snapshot {
 		history:   slices.Clone(m.history),
 	}
 	for _, n := range m.Demo.Nodes() {
-		s.nodes = append(s.nodes, nodeState{n.Name, n.Region, n.ServiceURL, n.AdminURL, n.LogFile, n.State(), m.isolated(n.Region)})
+		s.nodes = append(s.nodes, nodeState{n.Name, n.Region, n.ServiceURL, n.AdminURL, n.LogFile, n.State(), m.isolated(n.Region), n.Starved()})
 	}
 	regions := m.Demo.Regions()
 	_, s.hub = m.Demo.Mode().(demo.Hub)
@@ -177,6 +179,9 @@ func (m *monitor) snapshot() snapshot {
 	}
 	if m.Traffic != nil {
 		s.traffic = new(m.Traffic.Report())
+	}
+	if m.Sun != nil {
+		s.sun = m.Sun.Report()
 	}
 	if m.Hub != nil {
 		s.totals = new(m.Hub.Report())

@@ -35,7 +35,9 @@ type Screen struct {
 	// Traffic runs from the demo's first region to its last. It may be nil.
 	Traffic *traffic.Traffic
 	// Hub is the traffic of a hub demo. It may be nil.
-	Hub   *traffic.Hub
+	Hub *traffic.Hub
+	// Sun is traffic that moves through the regions. It may be nil.
+	Sun   *traffic.Sun
 	Hints []Hint
 }
 
@@ -78,7 +80,7 @@ func (s Screen) Plain(ctx context.Context, w io.Writer) error {
 	}
 	return every(ctx, plainInterval, func() error {
 		now := m.snapshot()
-		if now.totals == nil && (now.traffic == nil || now.traffic.Published == 0) {
+		if now.totals == nil && now.sun == nil && (now.traffic == nil || now.traffic.Published == 0) {
 			return nil
 		}
 		_, err := fmt.Fprintln(w, time.Now().Format(time.TimeOnly), plainProgress(now))

@@ -51,7 +51,7 @@ func (m *monitor) askOwner(ctx context.Context) {
 	nodes := m.Demo.Nodes()
 	at := slices.IndexFunc(nodes, func(n *demo.Node) bool { return n.State() == demo.Running && !m.isolated(n.Region) })
 	var where client.Whereabouts
-	if err == nil && at >= 0 && m.Traffic != nil {
+	if err == nil && at >= 0 && (m.Traffic != nil || m.Sun != nil) {
 		ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 		defer cancel()
 		where, _ = client.New(nodes[at].AdminURL).Where(ctx, topic) // Without an answer the owner shows as unknown.
@@ -118,7 +118,7 @@ func pathLines(s snapshot) []line {
 	lines := []line{header("PATH", "NETWORK", "TRAFFIC")}
 	for _, p := range s.pairs {
 		l := minor.line(normal.of(p.a.region+" ⇄ "+p.b.region), network(p), normal.of(bitRate(p.a.bytesPerSecond+p.b.bytesPerSecond)))
-		if len(s.pairs) <= 3 || p.cut() {
+		if len(s.pairs) <= 3 || p.cut() || p.a.path.Degraded {
 			l.importance = useful
 		}
 		lines = append(lines, l)

@@ -36,6 +36,7 @@ func liveView(s snapshot, hints []Hint, width int) []line {
 		title, gap,
 		trafficLines(s, min(width-2, designWidth)),
 		hubLines(s),
+		sunLines(s),
 		nodeLines(s), gap,
 		between(s), gap,
 		hintLines(hints, width),
@@ -160,6 +161,8 @@ func nodeLines(s snapshot) []line {
 		state := stateStyle(n.state).f("%-8s", n.state)
 		if n.isolated && n.state == demo.Running {
 			state = red.f("%-8s", "cut off")
+		} else if n.starved && n.state == demo.Running {
+			state = yellow.f("%-8s", "starved")
 		}
 		lines = append(lines, essential.line(bold.of(n.region), normal.of(n.name), state, normal.of(n.serviceURL), normal.of(n.adminURL)))
 		if n.state == demo.Failed {
@@ -194,6 +197,8 @@ func network(p pairState) span {
 		return red.of("cut")
 	case p.a.path.Limit != wan.Unlimited:
 		return yellow.f("%s, %v", duration(p.roundTrip()), p.a.path.Limit)
+	case p.a.path.Degraded:
+		return yellow.of(duration(p.roundTrip()))
 	}
 	return normal.of(duration(p.roundTrip()))
 }
@@ -260,6 +265,8 @@ func plainIntroduction(s snapshot, hints []Hint) string {
 func plainTraffic(s snapshot) line {
 	if s.totals != nil {
 		return plainTotals(*s.totals)
+	} else if s.sun != nil {
+		return plainSun(s)
 	}
 	t := s.traffic
 	l := essential.line(normal.f("%s to %s: published %d, arrived %d, latency %s, lag %s", s.from, s.to,
@@ -283,6 +290,8 @@ func plainProgress(s snapshot) line {
 	for _, n := range s.nodes {
 		if n.state != demo.Running {
 			l.spans = append(l.spans, normal.f("; %s is %s", n.name, n.state))
+		} else if n.starved {
+			l.spans = append(l.spans, normal.f("; %s is starved", n.name))
 		}
 	}
 	return l

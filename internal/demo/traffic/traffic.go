@@ -1,7 +1,8 @@
 // Package traffic is the demo's sample application. With the official Pulsar
 // client it publishes numbered orders in one region and consumes them in
 // another, and it keeps count of what arrives, in which order and how late. For a
-// hub and its edges it has a computation instead: see Hub.
+// hub and its edges it has a computation instead: see Hub. Sun is orders that come
+// from wherever it is day.
 package traffic
 
 import (
@@ -43,7 +44,7 @@ func Start(ctx context.Context, from, to pulsar.Client, retry func() backoff.Pol
 	t := &Traffic{run: rand.Text(), started: time.Now()}
 	for _, half := range []func() error{
 		func() error { return t.produce(ctx, producer) },
-		func() error { return t.consume(ctx, consumer) },
+		func() error { return receive(ctx, consumer, func(m pulsar.Message) error { t.count(m); return nil }) },
 	} {
 		go func() {
 			if err := half(); ctx.Err() == nil {
@@ -62,11 +63,7 @@ func (t *Traffic) produce(ctx context.Context, producer pulsar.Producer) error {
 	defer ticker.Stop()
 	for number := uint64(1); ; number++ {
 		sent := time.Since(t.started)
-		_, err := producer.Send(ctx, &pulsar.ProducerMessage{
-			Payload:    fmt.Appendf(nil, "order %d: %d %s", number, 2+number*37%97, goods[number*5%uint64(len(goods))]),
-			Properties: map[string]string{"run": t.run, "number": strconv.FormatUint(number, 10), "sent": sent.String()},
-		})
-		if err != nil {
+		if _, err := producer.Send(ctx, order(t.run, number, sent)); err != nil {
 			return fmt.Errorf("publishing stopped: %w", err)
 		}
 		t.tally.publish(number, sent)
@@ -77,21 +74,32 @@ func (t *Traffic) produce(ctx context.Context, producer pulsar.Producer) error {
 	}
 }
 
-func (t *Traffic) consume(ctx context.Context, consumer pulsar.Consumer) error {
-	return receive(ctx, consumer, func(message pulsar.Message) error {
-		properties := message.Properties()
-		number, numberErr := strconv.ParseUint(properties["number"], 10, 64)
-		sent, sentErr := time.ParseDuration(properties["sent"])
-		if properties["run"] == t.run && numberErr == nil && sentErr == nil {
-			t.tally.arrive(number, Arrival{Text: string(message.Payload()), Latency: time.Since(t.started) - sent})
-		}
-		return nil
-	})
+func order(run string, number uint64, sent time.Duration) *pulsar.ProducerMessage {
+	return &pulsar.ProducerMessage{
+		Payload:    fmt.Appendf(nil, "order %d: %d %s", number, 2+number*37%97, goods[number*5%uint64(len(goods))]),
+		Properties: map[string]string{"run": run, "number": strconv.FormatUint(number, 10), "sent": sent.String()},
+	}
+}
+
+// count notes a message's arrival, if it is an order of this run.
+func (t *Traffic) count(message pulsar.Message) {
+	properties := message.Properties()
+	number, numberErr := strconv.ParseUint(properties["number"], 10, 64)
+	sent, sentErr := time.ParseDuration(properties["sent"])
+	if properties["run"] == t.run && numberErr == nil && sentErr == nil {
+		t.tally.arrive(number, Arrival{Text: string(message.Payload()), Latency: time.Since(t.started) - sent})
+	}
 }
 
 // receive gives each stored message to handle once, until either fails.
 func receive(ctx context.Context, consumer pulsar.Consumer, handle func(pulsar.Message) error) error {
-	ledger, entry := int64(-1), int64(-1)
+	return (&cursor{-1, -1}).receive(ctx, consumer, handle)
+}
+
+// cursor is the id of the last message that was handled.
+type cursor struct{ ledger, entry int64 }
+
+func (c *cursor) receive(ctx context.Context, consumer pulsar.Consumer, handle func(pulsar.Message) error) error {
 	for {
 		message, err := consumer.Receive(ctx)
 		if err != nil {
@@ -102,10 +110,10 @@ func receive(ctx context.Context, consumer pulsar.Consumer, handle func(pulsar.M
 
 		// A killed node forgets its latest acks and delivers those messages
 		// again under the same ids. A message stored twice would have two.
-		if id.LedgerID() < ledger || (id.LedgerID() == ledger && id.EntryID() <= entry) {
+		if id.LedgerID() < c.ledger || (id.LedgerID() == c.ledger && id.EntryID() <= c.entry) {
 			continue
 		}
-		ledger, entry = id.LedgerID(), id.EntryID()
+		c.ledger, c.entry = id.LedgerID(), id.EntryID()
 		if err := handle(message); err != nil {
 			return err
 		}
