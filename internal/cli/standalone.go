@@ -58,6 +58,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.StringSliceVar(&s.clientRanges, "client-ranges", nil, "address `ranges` that place clients in regions, such as 10.1.0.0/16=east,10.2.0.0/16=west")
 	flags.Var((*byteSize)(&c.Memory), "memory", "memory for messages in flight and in the cache, at least 64MiB (default 1GiB)")
 	flags.Var((*byteSize)(&c.MaxDisk), "max-disk", "most disk space to use, such as 50GB (default: the whole disk)")
+	flags.Var((*bandwidth)(&c.Bandwidth), "bandwidth", "what the node's network carries, such as 2.5gbit (default: its fastest interface's speed, or else 10gbit)")
 	flags.DurationVar(&c.ScrubEvery, "scrub-every", 0, "pause between two checks of all that the store holds (default 24h)")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	s.addSecurityFlags(cmd)

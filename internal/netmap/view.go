@@ -72,9 +72,22 @@ func (m *Member) Has(role Role) bool { return slices.Contains(m.Roles, role) }
 
 // Report is what a node says of itself.
 type Report struct {
-	// CPU and Memory are the shares of the node's own that are in use, 0 to 1.
-	CPU    float64 `json:"cpu"`
-	Memory float64 `json:"memory"`
+	// Cores, MemoryBytes and Bandwidth, in bytes a second, are what the node may
+	// use, within its container's limits.
+	Cores       float64 `json:"cores"`
+	MemoryBytes int64   `json:"memory_bytes"`
+	Bandwidth   float64 `json:"bandwidth"`
+	// CPU, Memory and Network are the shares of those that are in use, 0 to 1.
+	CPU     float64 `json:"cpu"`
+	Memory  float64 `json:"memory"`
+	Network float64 `json:"network"`
+	// Starved is the share of the time in which it wants a processor and has none,
+	// and Crowded the same for the one reason that its Machine is busy. Both are 0
+	// unless that is marked and lasts. Placement goes by [View.Starvation].
+	Starved float64 `json:"starved"`
+	Crowded float64 `json:"crowded"`
+	Machine string  `json:"machine"`
+
 	// Traffic is the bytes a second that its topics take in and hand out.
 	Traffic float64 `json:"traffic"`
 	Topics  int     `json:"topics"`
@@ -128,6 +141,8 @@ type Node struct {
 	RoundTrip time.Duration `json:"round_trip_ns"`
 	// ToRegions is its own last word on its round trips to each region.
 	ToRegions map[string]time.Duration `json:"-"`
+	// Bearings is all that it has measured of each region. Use [View.Path].
+	Bearings map[string]Bearing `json:"-"`
 }
 
 // View is the map at one moment.

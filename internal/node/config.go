@@ -77,6 +77,9 @@ type Config struct {
 
 	// Memory is the budget for messages, and MaxDisk a cap on the store, in bytes.
 	Memory, MaxDisk int64
+	// Bandwidth is what the node's network carries, in bytes a second; by default the
+	// speed of its fastest interface.
+	Bandwidth float64
 	// ScrubEvery is the pause between two checks of all that the store holds.
 	ScrubEvery time.Duration
 
@@ -99,6 +102,8 @@ func (c *Config) check() error {
 		return invalid("--memory must be at least %d MiB", minMemory>>20)
 	case c.MaxDisk != 0 && c.MaxDisk < store.MinBytes:
 		return invalid("--max-disk must be at least %d MiB", store.MinBytes>>20)
+	case c.Bandwidth < 0:
+		return invalid("--bandwidth must be positive")
 	case c.ScrubEvery < 0:
 		return invalid("--scrub-every must be positive")
 	case len(c.Etcd) > 0 && slices.Contains(c.Roles, netmap.Meta):

@@ -19,6 +19,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
+	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/log/upkeep"
@@ -26,6 +27,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/netmap/machine"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/proof"
 	"github.com/longhaul-mq/longhaul/internal/pulsar"
@@ -82,6 +84,8 @@ type Node struct {
 	guard         *auth.Guard
 
 	load    atomic.Pointer[netmap.Report]
+	starved atomic.Pointer[health.Condition]
+	pulse   machine.Pulse
 	leaving atomic.Bool
 	removed chan struct{}
 	// votersMu guards dir once the node runs.
@@ -99,7 +103,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config, logger: config.Logger, removed: make(chan struct{})}
-	n.load.Store(&netmap.Report{})
+	n.load.Store(n.idleReport(machine.ReadLimits()))
 	n.close = sync.OnceValue(n.runClosers)
 	for _, step := range []func(context.Context) error{
 		n.readCredentials, n.openDataDir, n.listen, n.enter, n.listenForPeers, n.openStore, n.connectMetadata, n.register, n.startLayers,
@@ -255,7 +259,7 @@ func (n *Node) startUpkeep() {
 		n.onStop(others.Close)
 		n.background(n.keeper.Run)
 	}
-	n.background(n.sample, n.scheduler.Repair, func(ctx context.Context) { n.scheduler.Balance(ctx, n.broker) })
+	n.background(n.pulse.Run, n.sample, n.scheduler.Repair, func(ctx context.Context) { n.scheduler.Balance(ctx, n.broker) })
 	remove := sync.OnceFunc(func() { close(n.removed) })
 	n.nodes.Subscribe(func(v *netmap.View) {
 		if v.Node(n.self.Name) == nil {

@@ -1,52 +1,105 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"math"
 	"math/bits"
-	"runtime"
 	"runtime/metrics"
-	"syscall"
+	"sync"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/netmap/machine"
 )
 
-const sampleEvery = time.Second
+const (
+	sampleEvery = time.Second
+	// limitsEvery is the samples between two readings of the container's limits.
+	limitsEvery = 10
+	// A node is reported as starved once it has lost starvedFrom of its time for
+	// starvedFor, and until it loses less than fedBelow.
+	starvedFrom, fedBelow = 0.65, 0.5
+	starvedFor            = 5 * time.Second
+)
+
+// idleReport has the node's capacities, and no load.
+func (n *Node) idleReport(limits machine.Limits) *netmap.Report {
+	return &netmap.Report{
+		Cores: limits.Cores, MemoryBytes: min(n.config.Memory, cmp.Or(limits.Memory, n.config.Memory)),
+		Bandwidth: cmp.Or(n.config.Bandwidth, limits.Bandwidth), Machine: machineID(),
+	}
+}
+
+var machineID = sync.OnceValue(machine.ID)
 
 // sample measures the node's load until the context ends.
 func (n *Node) sample(ctx context.Context) {
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	lastCPU, lastTime := cpuTime(), time.Now()
-	for {
+	var gauge machine.Gauge
+	limits := machine.ReadLimits()
+	gauge.Observe(machine.Read(&n.pulse), limits)
+	for round := 1; ; round++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		cpu, now, usage := cpuTime(), time.Now(), n.scheduler.Usage()
+		if round%limitsEvery == 0 {
+			limits = machine.ReadLimits()
+		}
+		counters, usage := machine.Read(&n.pulse), n.scheduler.Usage()
+		gauge.Observe(counters, limits)
 		metrics.Read(heap)
-		// GOMAXPROCS follows a container's limit on CPU.
-		busy := float64(cpu-lastCPU) / float64(now.Sub(lastTime)) / float64(runtime.GOMAXPROCS(0))
-		report := &netmap.Report{
-			CPU: (n.load.Load().CPU + min(busy, 1)) / 2, Memory: min(float64(heap[0].Value.Uint64())/float64(n.config.Memory), 1),
-			Traffic: usage.Traffic, Topics: usage.Topics, Shadows: n.router.Summary(),
-		}
+
+		r := n.idleReport(limits)
+		r.CPU, r.Starved, r.Crowded = shareOf(gauge.Used, r.Cores), gauge.Starved(), gauge.Crowded()
+		r.Memory = max(shareOf(float64(heap[0].Value.Uint64()), float64(r.MemoryBytes)), shareOf(float64(counters.Resident), float64(limits.Memory)))
+		r.Network = shareOf(usage.Traffic, r.Bandwidth)
+		r.Traffic, r.Topics, r.Shadows = usage.Traffic, usage.Topics, n.router.Summary()
 		if n.keeper != nil {
-			report.Freed = n.keeper.Freed()
+			r.Freed = n.keeper.Freed()
 		}
-		n.load.Store(report)
-		lastCPU, lastTime = cpu, now
+		n.load.Store(r)
+		n.starved.Store(starvation(n.starved.Load(), r, counters.At))
 	}
 }
 
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for bad arguments.
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+// shareOf is between 0 and 1, in thousandths. It is 0 of a whole that is unknown.
+func shareOf(part, whole float64) float64 {
+	if whole == 0 {
+		return 0
+	}
+	return math.Round(min(part/whole, 1)*1000) / 1000
+}
+
+// starvation carries the condition of a starved node on by one report. It is nil
+// for any other node.
+func starvation(before *health.Condition, r *netmap.Report, now time.Time) *health.Condition {
+	if r.Starved < fedBelow || before == nil && r.Starved < starvedFrom {
+		return nil
+	}
+	c := &health.Condition{
+		Code: "cpu-starved", Severity: health.Warning, Since: now,
+		Problem: fmt.Sprintf("the node waits for a processor %.0f%% of the time, and uses %.2f of its %.3g cores", 100*r.Starved, r.CPU*r.Cores, r.Cores),
+		Advice:  "Raise its CPU quota, or find what else runs on its machine or pauses it. Its topics move to brokers that have room, if there are any.",
+	}
+	if before != nil {
+		c.Since = before.Since
+	}
+	return c
+}
+
+func (n *Node) cpuConditions() []health.Condition {
+	if c := n.starved.Load(); c != nil && time.Since(c.Since) >= starvedFor {
+		return []health.Condition{*c}
+	}
+	return nil
 }
 
 // report is what the node tells the others of itself.
@@ -68,7 +121,7 @@ func coarse(n int64) int64 {
 
 // ownConditions are those that only this node can know of.
 func (n *Node) ownConditions() []health.Condition {
-	sources := []health.Source{n.broker.Conditions, n.router.Conditions, n.scheduler.RepairConditions}
+	sources := []health.Source{n.cpuConditions, n.broker.Conditions, n.router.Conditions, n.scheduler.RepairConditions}
 	if n.store != nil {
 		sources = append(sources, n.store.Conditions, n.keeper.Conditions)
 	}
