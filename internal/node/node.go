@@ -193,7 +193,9 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 		Full: func() bool { return n.store != nil && n.store.Full() },
 	})
 	n.onStop(n.nodes.Close)
-	n.scheduler = scheduler.New(n.nodes, n.catalog, n.logger)
+	if n.scheduler, err = scheduler.New(ctx, n.meta, n.nodes, n.catalog, n.logger); err != nil {
+		return err
+	}
 	n.roster = membership.Open(membership.Options{
 		Meta: n.meta, Members: n.members, Nodes: n.nodes, Catalog: n.catalog, Scheduler: n.scheduler,
 		Authority: n.authority, Transport: n.transport, Etcd: n.dir.Etcd,

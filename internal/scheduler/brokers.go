@@ -15,12 +15,6 @@ const (
 	nodeBandwidth = 10e9 / 8
 	// loadMargin is the difference in load below which brokers count as equal.
 	loadMargin = 0.1
-	// A broker sheds topics when its traffic is this far above its region's mean,
-	// and above minTraffic bytes a second, below which no move pays for itself.
-	shedAbove  = 1.25
-	minTraffic = 100e3
-	// maxMoves bounds one round of shedding.
-	maxMoves = 256
 )
 
 var errNoBroker = errors.New("no broker is available")
@@ -48,17 +42,16 @@ func owners(v *netmap.View, preferred []string) []*netmap.Node {
 	return slices.DeleteFunc(standing, func(n *netmap.Node) bool { return !takesTopics(n) })
 }
 
-// chooseBroker picks among the owners the broker for a topic that has none: the
-// least loaded in this node's region, or in the nearest that has one. Equals draw
-// lots by the topic's name, which spreads a burst of new topics, and lets the
-// nodes of a region agree without talking.
-func chooseBroker(v *netmap.View, name names.Topic, preferred []string) (*netmap.Node, error) {
-	brokers := owners(v, preferred)
+// chooseBroker picks the broker for a topic that has none: the least loaded of the
+// candidates in a region, or in the nearest that has one. Equals draw lots by the
+// topic's name, which spreads a burst of new topics, and lets the nodes of a region
+// agree without talking.
+func chooseBroker(brokers []*netmap.Node, region string, name names.Topic) (*netmap.Node, error) {
 	if len(brokers) == 0 {
 		return nil, errNoBroker
 	}
 	nearest := slices.MinFunc(brokers, func(a, b *netmap.Node) int {
-		return cmp.Or(cmp.Compare(distance(a, v.Self.Region), distance(b, v.Self.Region)), cmp.Compare(load(a), load(b)))
+		return cmp.Or(cmp.Compare(distance(a, region), distance(b, region)), cmp.Compare(load(a), load(b)))
 	})
 	brokers = slices.DeleteFunc(brokers, func(n *netmap.Node) bool {
 		return n.Region != nearest.Region || load(n) > load(nearest)+loadMargin
@@ -94,58 +87,4 @@ func chooseShadow(v *netmap.View, name names.Topic, region string) (*netmap.Node
 	}
 	nearest := slices.MinFunc(brokers, func(a, b *netmap.Node) int { return cmp.Compare(away(a), away(b)) })
 	return drawLots(slices.DeleteFunc(brokers, func(n *netmap.Node) bool { return n.Region != nearest.Region }), name), nil
-}
-
-// demand is the traffic of one of this broker's topics.
-type demand struct {
-	topic   names.Topic
-	traffic float64
-	// settled topics have been here long enough to be moved again.
-	settled bool
-}
-
-// move gives a topic to another broker.
-type move struct {
-	topic names.Topic
-	to    *netmap.Node
-}
-
-// shed plans which of this broker's topics go to less busy brokers of its
-// region. Every move narrows the gap between the two brokers, so moves end. A
-// topic above a broker's fair share would only make its next broker the busy
-// one: it stays, and the others move away.
-func shed(v *netmap.View, demands []demand) []move {
-	others := v.Where(func(n *netmap.Node) bool { return n != v.Self && takesTopics(n) && n.Region == v.Self.Region })
-	var mine, total float64
-	for _, d := range demands {
-		mine += d.traffic
-	}
-	traffic := map[*netmap.Node]float64{}
-	for _, n := range others {
-		traffic[n] = n.Traffic
-		total += n.Traffic
-	}
-	fair := (total + mine) / float64(len(others)+1)
-	others = slices.DeleteFunc(others, func(n *netmap.Node) bool { return load(n) > load(v.Self)+loadMargin })
-	if len(others) == 0 || mine < minTraffic || mine <= shedAbove*fair {
-		return nil
-	}
-
-	demands = slices.Clone(demands)
-	slices.SortFunc(demands, func(a, b demand) int {
-		return cmp.Or(cmp.Compare(b.traffic, a.traffic), cmp.Compare(a.topic, b.topic))
-	})
-	var moves []move
-	for _, d := range demands {
-		if mine <= fair || d.traffic == 0 || len(moves) == maxMoves {
-			break
-		}
-		to := slices.MinFunc(others, func(a, b *netmap.Node) int { return cmp.Compare(traffic[a], traffic[b]) })
-		if d.settled && d.traffic <= fair && d.traffic <= 0.75*(mine-traffic[to]) {
-			moves = append(moves, move{d.topic, to})
-			mine -= d.traffic
-			traffic[to] += d.traffic
-		}
-	}
-	return moves
 }

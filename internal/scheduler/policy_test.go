@@ -230,7 +230,7 @@ func TestNewTopicsGoToTheLeastLoadedBrokerNearby(t *testing.T) {
 	count := func(v *netmap.View, preferred ...string) map[string]int {
 		counts := map[string]int{}
 		for i := range 1000 {
-			n, err := chooseBroker(v, names.Topic(fmt.Sprint(i)), preferred)
+			n, err := chooseBroker(owners(v, preferred), v.Self.Region, names.Topic(fmt.Sprint(i)))
 			require.NoError(t, err)
 			counts[n.Name]++
 		}
@@ -248,60 +248,4 @@ func TestNewTopicsGoToTheLeastLoadedBrokerNearby(t *testing.T) {
 	require.Equal(t, map[string]int{"e1": 1000}, count(cluster("e1 f1 w1:down"), "w"), "an outage outranks the preference")
 	require.Equal(t, map[string]int{"w1": 1000}, count(cluster("e1 w1:hidden"), "w"), "a pause does not")
 	require.Equal(t, map[string]int{"w2": 1000}, count(cluster("e1 w1:hidden w2"), "w"))
-}
-
-// settle lets brokers shed in turn until none wants to, and counts the moves.
-func settle(t require.TestingT, v *netmap.View, topics map[string][]demand) (moved int) {
-	for range 100 {
-		before := moved
-		for _, v.Self = range v.Nodes {
-			for _, n := range v.Nodes {
-				n.Traffic = 0
-				for _, d := range topics[n.Name] {
-					n.Traffic += d.traffic
-				}
-			}
-			for _, m := range shed(v, topics[v.Self.Name]) {
-				mine := topics[v.Self.Name]
-				i := slices.IndexFunc(mine, func(d demand) bool { return d.topic == m.topic })
-				topics[m.to.Name] = append(topics[m.to.Name], mine[i])
-				topics[v.Self.Name] = slices.Delete(mine, i, i+1)
-				moved++
-			}
-		}
-		if moved == before {
-			return moved
-		}
-	}
-	require.Fail(t, "the balancer does not settle")
-	return moved
-}
-
-func demands(traffic ...float64) []demand {
-	list := make([]demand, len(traffic))
-	for i := range traffic {
-		list[i] = demand{topic: names.Topic(fmt.Sprint(i)), traffic: traffic[i] * 1e6, settled: true}
-	}
-	return list
-}
-
-func TestANewBrokerTakesItsShare(t *testing.T) {
-	topics := map[string][]demand{"e1": demands(1, 1, 1, 1, 1, 1)}
-	require.Equal(t, 3, settle(t, cluster("e1 e2 w1"), topics))
-	require.Len(t, topics["e2"], 3)
-}
-
-func TestAHotTopicStaysAndTheOthersMoveAway(t *testing.T) {
-	topics := map[string][]demand{"e1": demands(30, 1, 1, 1, 1)}
-	require.Equal(t, 4, settle(t, cluster("e1 e2 e3"), topics))
-	require.Equal(t, demands(30), topics["e1"])
-}
-
-func TestTheBalancerSettles(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		all := demands(rapid.SliceOfN(rapid.Float64Range(0, 50), 0, 40).Draw(t, "traffic")...)
-		cut := rapid.IntRange(0, len(all)).Draw(t, "cut")
-		moved := settle(t, cluster("e1 e2 e3 e4"), map[string][]demand{"e1": slices.Clone(all[:cut]), "e2": slices.Clone(all[cut:])})
-		require.LessOrEqual(t, moved, 2*len(all))
-	})
 }

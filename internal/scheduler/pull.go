@@ -2,12 +2,10 @@ package scheduler
 
 import (
 	"time"
-
-	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 const (
-	// A topic's owner, or a subscription's home, moves to a region that has had
+	// A subscription's home moves to a region that has had
 	// pullShare of the demand for pullFor, in at least pullSamples samples that had
 	// any. Once there, it would take as much for as long to move it again, so
 	// demand that is split or comes in turns moves nothing.
@@ -17,6 +15,12 @@ const (
 	// pullMemory is the weight that earlier samples keep against a new one.
 	pullMemory = 0.6
 )
+
+// Source is how many bytes of demand came from one region.
+type Source struct {
+	Region string
+	Bytes  uint64
+}
 
 // Pull follows which region the demand for something comes from. The zero value
 // has seen none.
@@ -30,7 +34,7 @@ type Pull struct {
 
 // Observe takes the demand since the last call, and returns the region to move
 // to from here, if any.
-func (p *Pull) Observe(now time.Time, here string, sample []topic.Source) (region string, ok bool) {
+func (p *Pull) Observe(now time.Time, here string, sample []Source) (region string, ok bool) {
 	if len(sample) == 0 || p.demand == nil && len(sample) == 1 && sample[0].Region == here {
 		return "", false
 	}

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 // pullOver feeds a sample a second, moves when told to, and returns the seconds
@@ -15,11 +13,11 @@ func pullOver(seconds int, demand func(second int) (east, west uint64)) (moves [
 	var p Pull
 	here := "east"
 	for second := range seconds {
-		var sample []topic.Source
+		var sample []Source
 		east, west := demand(second)
 		for region, bytes := range map[string]uint64{"east": east, "west": west} {
 			if bytes > 0 {
-				sample = append(sample, topic.Source{Region: region, Bytes: bytes})
+				sample = append(sample, Source{Region: region, Bytes: bytes})
 			}
 		}
 		if region, ok := p.Observe(now.Add(time.Duration(second)*time.Second), here, sample); ok {

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -8,7 +9,9 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
+	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -19,20 +22,31 @@ import (
 type Scheduler struct {
 	nodes   *netmap.Map
 	catalog *catalog.Catalog
+	store   *meta.Store
+	pins    *meta.CachedTable[navigator.Pin]
+	moves   *meta.CachedTable[Moved]
 	logger  *slog.Logger
 
 	memo memo
 
-	usage   atomic.Pointer[Usage]
-	repairs atomic.Pointer[[]health.Condition]
+	forecast atomic.Pointer[Forecast]
+	usage    atomic.Pointer[Usage]
+	repairs  atomic.Pointer[[]health.Condition]
 }
 
 // New returns a scheduler. Balance and Repair do its background work.
-func New(nodes *netmap.Map, c *catalog.Catalog, logger *slog.Logger) *Scheduler {
-	s := &Scheduler{nodes: nodes, catalog: c, logger: logger}
+func New(ctx context.Context, store *meta.Store, nodes *netmap.Map, c *catalog.Catalog, logger *slog.Logger) (s *Scheduler, err error) {
+	s = &Scheduler{nodes: nodes, catalog: c, store: store, logger: logger}
 	s.usage.Store(&Usage{})
 	s.repairs.Store(new([]health.Condition))
-	return s
+	if s.pins, err = meta.NewCachedTable[navigator.Pin](ctx, store, "pins"); err != nil {
+		return nil, err
+	}
+	if s.moves, err = meta.NewCachedTable[Moved](ctx, store, "moves"); err != nil {
+		return nil, err
+	}
+	c.Attach(func(prefix string) []meta.Op { return []meta.Op{s.pins.RemovePrefix(prefix)} })
+	return s, nil
 }
 
 func locationOf(n *netmap.Node) topic.Location {
@@ -56,11 +70,30 @@ func (s *Scheduler) Broker(name string) (topic.Location, topic.Presence) {
 
 // Choose implements topic.Cluster.
 func (s *Scheduler) Choose(name names.Topic) (topic.Location, error) {
-	n, err := chooseBroker(s.viewFor(name.Namespace()), name, s.ownerRegions())
+	n, err := s.choose(name)
 	if err != nil {
 		return topic.Location{}, fmt.Errorf("%w: %w", topic.ErrClosed, err)
 	}
 	return locationOf(n), nil
+}
+
+func (s *Scheduler) choose(name names.Topic) (*netmap.Node, error) {
+	return chooseBroker(s.candidates(name), s.nodes.View().Self.Region, name)
+}
+
+// candidates are the brokers that may own a topic now. A pin narrows them for as
+// long as that leaves any.
+func (s *Scheduler) candidates(name names.Topic) []*netmap.Node {
+	brokers := owners(s.viewFor(name.Namespace()), s.ownerRegions())
+	if pin := s.PinOf(name); honoured(brokers, pin) {
+		return slices.DeleteFunc(brokers, func(n *netmap.Node) bool { return !honours(n, pin) })
+	}
+	return brokers
+}
+
+// Eligible reports whether a broker may own a topic now.
+func (s *Scheduler) Eligible(name names.Topic, node string) bool {
+	return slices.ContainsFunc(s.candidates(name), func(n *netmap.Node) bool { return n.Name == node })
 }
 
 // Nearby returns the broker that serves a topic to a region's clients while the
@@ -88,10 +121,7 @@ func (s *Scheduler) Keeper(name names.Topic) (segment.StoreID, bool) {
 func (s *Scheduler) Accepting() bool { return takesTopics(s.nodes.View().Self) }
 
 // MayOwn implements topic.Cluster.
-func (s *Scheduler) MayOwn() bool {
-	v := s.nodes.View()
-	return slices.Contains(owners(v, s.ownerRegions()), v.Self)
-}
+func (s *Scheduler) MayOwn(name names.Topic) bool { return s.Eligible(name, s.nodes.View().Self.Name) }
 
 func (s *Scheduler) ownerRegions() []string { return s.catalog.Defaults().OwnerRegions }
 

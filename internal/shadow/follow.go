@@ -82,7 +82,7 @@ func (r *Router) moveHomes() {
 }
 
 // sample returns what each region's consumers were sent since the last call.
-func (w *homeWatch) sample(stats subscription.Stats) (sample []topic.Source) {
+func (w *homeWatch) sample(stats subscription.Stats) (sample []scheduler.Source) {
 	before := w.delivered
 	w.delivered = map[string]uint64{}
 	for _, c := range stats.Consumers {
@@ -90,7 +90,7 @@ func (w *homeWatch) sample(stats subscription.Stats) (sample []topic.Source) {
 	}
 	for region, bytes := range w.delivered {
 		if before != nil && bytes > before[region] {
-			sample = append(sample, topic.Source{Region: region, Bytes: bytes - before[region]})
+			sample = append(sample, scheduler.Source{Region: region, Bytes: bytes - before[region]})
 		}
 	}
 	return sample

@@ -39,8 +39,8 @@ type Cluster interface {
 	Choose(names.Topic) (Location, error)
 	// Accepting reports whether this node is a broker that takes on more topics.
 	Accepting() bool
-	// MayOwn reports whether it also takes them as their owner, and not only as a shadow.
-	MayOwn() bool
+	// MayOwn reports whether it also takes a topic as its owner, and not only as a shadow.
+	MayOwn(names.Topic) bool
 	// Placement places one topic's segments.
 	Placement(names.Topic) Placement
 	// AnyFull reports whether some store is full.

@@ -146,7 +146,7 @@ func (b *Broker) load(ctx context.Context, name names.Topic, definition catalog.
 		case (!found || location.Node == b.env.Node) && b.cluster.Isolated():
 			// A client that another broker sent here must go back and ask again.
 			return nil, ErrIsolated
-		case !found && !b.cluster.MayOwn():
+		case !found && !b.cluster.MayOwn(name):
 			if location, err = b.cluster.Choose(name); err == nil {
 				err = &MovedError{To: location}
 			}

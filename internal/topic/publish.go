@@ -160,7 +160,6 @@ func (p *Producer) append(sends []Send, size int) bool {
 		}
 		p.appended += uint64(r.entries)
 		t.appendRecord(r.body, r.entries)
-		t.countSource(p.info.Region, len(r.body))
 		t.meter.published(p.info.Region, len(r.body), r.entries)
 	}
 	t.wait(waiter{bytes: size, producer: p, receipts: answered})

@@ -141,7 +141,7 @@ func (v clusterView) Broker(node string) (Location, Presence) {
 
 func (v clusterView) Choose(names.Topic) (Location, error) { return Location{Node: v.self}, nil }
 func (v clusterView) Accepting() bool                      { return true }
-func (v clusterView) MayOwn() bool                         { return true }
+func (v clusterView) MayOwn(names.Topic) bool              { return true }
 func (v clusterView) Placement(names.Topic) Placement      { return v }
 func (v clusterView) AnyFull() bool                        { return v.full.Load() }
 func (v clusterView) Full() bool                           { return v.full.Load() }

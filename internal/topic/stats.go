@@ -41,9 +41,6 @@ type RatedLink struct {
 	counts  linkCounts
 }
 
-// Traffic counts the bytes that have gone in and out since the topic was loaded.
-func (t *Topic) Traffic() uint64 { return t.traffic.Load() }
-
 // Stats describes the topic now.
 func (t *Topic) Stats() Stats {
 	t.upkeep.meter.begin(t)
@@ -92,29 +89,4 @@ func (s *Stats) each(visit func(subject, counts, *Rates)) {
 		visit(subject{kind: "from", name: cluster}, link.counts.in, &link.In)
 		visit(subject{kind: "to", name: cluster}, link.counts.out, &link.Out)
 	}
-}
-
-// Source is how many bytes the producers of one region published.
-type Source struct {
-	Region string
-	Bytes  uint64
-}
-
-func (t *Topic) countSource(region string, bytes int) {
-	for i := range t.sources {
-		if t.sources[i].Region == region {
-			t.sources[i].Bytes += uint64(bytes)
-			return
-		}
-	}
-	t.sources = append(t.sources, Source{region, uint64(bytes)})
-}
-
-// TakeSources returns what was published since the last call.
-func (t *Topic) TakeSources() []Source {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	sources := t.sources
-	t.sources = nil
-	return sources
 }

@@ -81,8 +81,6 @@ type Topic struct {
 	state     state
 	producers map[string]*Producer
 	access    access
-	// sources counts the bytes published since TakeSources, by region.
-	sources []Source
 
 	// next is the edge after the last record appended, and confirmed the position
 	// below which all is confirmed.
