@@ -127,7 +127,10 @@ func formatOffsets(r client.Range) string {
 }
 
 func formatHolders(r client.Range) string {
-	return cmp.Or(strings.Join(r.Regions, ","), "no whole copy is known")
+	if r.Bucket != "" && len(r.Regions) > 0 {
+		return strings.Join(r.Regions, ",") + " and " + r.Bucket
+	}
+	return cmp.Or(r.Bucket, strings.Join(r.Regions, ","), "no whole copy is known")
 }
 
 func newTopicMoveCommand() *cobra.Command {

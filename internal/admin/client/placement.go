@@ -60,6 +60,8 @@ type Range struct {
 	// Last is nil for the range that is being written.
 	Last    *uint64  `json:"last"`
 	Regions []string `json:"regions"`
+	// Bucket, if the range has moved to S3, is s3://BUCKET/PREFIX.
+	Bucket string `json:"bucket,omitempty"`
 }
 
 // Move names the broker that is to own a topic.
