@@ -36,6 +36,8 @@ const (
 	// A window this many usual surprises from the cycle is an outlier, and two in a row are a step.
 	outlier       = 4
 	leastSurprise = 0.02
+	// One window may teach the cycle this much, or an outlier's worth if that is more.
+	lesson = 1
 )
 
 // The running means' memories, in seconds.
@@ -64,6 +66,8 @@ type state struct {
 	Surprise float64 // how far a window usually is from the cycle
 	Outliers int8    // in a row; negative when below
 
+	Base  float64 // how far the level is above the cycle for good
+	Away  uint8   // for how many windows it has been far from that
 	Cycle cycle
 	Blend blend
 
@@ -198,11 +202,12 @@ func (s *state) settle() {
 		if s.stepped(surprise, limit) {
 			s.Plain[1], s.Rest[1], s.WeekRest, *lasting = level, level-daily, level-daily, level-daily
 		}
+		s.rebase(level-daily, limit)
 	}
 	// A value that stands for hours teaches every window that it covers.
 	covered := max(1, int64(math.Ceil(s.Step/window)))
 	for n := range covered {
-		s.Cycle.learn(s.Trial.Window-covered/2+n, level-*lasting, limit)
+		s.Cycle.learn(s.Trial.Window-covered/2+n, level-s.Base, max(limit, lesson))
 	}
 }
 
@@ -218,4 +223,15 @@ func (s *state) stepped(surprise, limit float64) bool {
 	}
 	s.Outliers = side
 	return false
+}
+
+// rebase follows the level slowly. What lasts half a day is a new level; anything
+// shorter may come again tomorrow, and is left for the cycle to learn.
+func (s *state) rebase(rest, limit float64) {
+	s.Base += clamp(rest-s.Base, limit) / longMemory
+	if s.Away++; math.Abs(rest-s.Base) <= limit {
+		s.Away = 0
+	} else if int64(s.Away) > windowsADay/2 {
+		s.Base, s.Away = s.Rest[len(s.Rest)-1], 0
+	}
 }

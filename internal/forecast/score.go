@@ -6,7 +6,7 @@ const (
 	longMemory   = 48 // windows over which a record is kept: a day
 	shortMemory  = 3
 	fewestTrials = 8
-	// A forecast that has lately been this many times worse than "same as now" is set aside, whatever its longer record.
+	// A forecast that has lately been this many times worse than both "same as now" and its own record is set aside at once.
 	lapse = 2
 )
 
@@ -45,5 +45,5 @@ func (r *record) settle(t *trial, floor float64) {
 }
 
 func (r *record) trusted() bool {
-	return r.Trials >= fewestTrials && r.Long < r.LongSame && r.Short <= lapse*max(r.ShortSame, r.LongSame/2)
+	return r.Trials >= fewestTrials && r.Long < r.LongSame && r.Short <= lapse*max(r.ShortSame, r.Long)
 }
