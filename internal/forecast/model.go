@@ -46,7 +46,10 @@ var (
 	restMemories  = [...]float64{20 * 60, 3 * 3600, 24 * 3600}
 )
 
-const weekRestMemory = 3600
+const (
+	weekRestMemory = 3600
+	baseMemory     = float64(3 * windowsADay) // in windows
+)
 
 // Model forecasts one series. The zero Model is ready to use.
 type Model struct{ s state }
@@ -196,13 +199,13 @@ func (s *state) settle() {
 
 	level, limit := s.Levels/s.Trial.Seconds, outlier*max(s.Surprise, leastSurprise)
 	lasting := &s.Rest[len(s.Rest)-1]
-	if daily, _, known := s.Cycle.in(s.Trial.Window); known {
+	if daily, weekly, known := s.Cycle.in(s.Trial.Window); known {
 		surprise := level - daily - *lasting
 		s.Surprise += (min(math.Abs(surprise), limit) - s.Surprise) / longMemory
 		if s.stepped(surprise, limit) {
-			s.Plain[1], s.Rest[1], s.WeekRest, *lasting = level, level-daily, level-daily, level-daily
+			s.Plain[1], s.Rest[1], s.WeekRest, *lasting = level, level-daily, level-daily-weekly, level-daily
 		}
-		s.rebase(level-daily, limit)
+		s.rebase(level-daily-weekly, limit)
 	}
 	// A value that stands for hours teaches every window that it covers.
 	covered := max(1, int64(math.Ceil(s.Step/window)))
@@ -228,10 +231,10 @@ func (s *state) stepped(surprise, limit float64) bool {
 // rebase follows the level slowly. What lasts half a day is a new level; anything
 // shorter may come again tomorrow, and is left for the cycle to learn.
 func (s *state) rebase(rest, limit float64) {
-	s.Base += clamp(rest-s.Base, limit) / longMemory
+	s.Base += clamp(rest-s.Base, limit) / baseMemory
 	if s.Away++; math.Abs(rest-s.Base) <= limit {
 		s.Away = 0
 	} else if int64(s.Away) > windowsADay/2 {
-		s.Base, s.Away = s.Rest[len(s.Rest)-1], 0
+		s.Base, s.Away = s.WeekRest, 0
 	}
 }
