@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
-	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -80,14 +79,10 @@ func (s *server) getDrain(r *http.Request, nodes []string) (any, error) {
 
 // storeObstacles says why the stores that stay may not be taking copies.
 func (s *server) storeObstacles(v *netmap.View) (obstacles []string) {
-	checked := map[catalog.Durability]bool{}
+	said := map[string]bool{}
 	for _, ns := range s.Catalog.Namespaces("") {
-		policies, err := s.Catalog.Policies(ns)
-		if err != nil || checked[policies.Durability] {
-			continue
-		}
-		checked[policies.Durability] = true
-		if err := s.Scheduler.CheckDurability(policies.Durability); err != nil {
+		if err := s.Scheduler.CheckPlaceable(ns); err != nil && !said[err.Error()] {
+			said[err.Error()] = true
 			obstacles = append(obstacles, fmt.Sprintf("namespace %s has nowhere to go: %v", ns, err))
 		}
 	}

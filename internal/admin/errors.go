@@ -53,6 +53,7 @@ var commonStatuses = []errorStatus{
 	}},
 	{http.StatusPreconditionFailed, []error{errPrecondition, names.ErrInvalid, catalog.ErrPolicy, subscription.ErrConsumerBusy}},
 	{http.StatusRequestEntityTooLarge, []error{errTooLarge}},
+	{http.StatusMisdirectedRequest, []error{shadow.ErrOutside}},
 	{http.StatusNotImplemented, []error{errUnsupported}},
 	{http.StatusBadGateway, []error{link.ErrUnreachable}},
 	{http.StatusServiceUnavailable, []error{

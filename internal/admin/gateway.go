@@ -28,8 +28,8 @@ func (s *server) gatewayRoutes() []route {
 		prompt("/ws/", auth.Connect, func(r *http.Request) (any, error) {
 			return nil, unsupported("%.200q is not served; the WebSocket API is /ws/v2/producer, consumer and reader, for one topic each", r.URL.Path)
 		}),
-		prompt("POST /topics"+t, auth.Produce, onTopic(s.publish)).upTo(maxPublishBody),
-		prompt("POST /topics"+t+"/partitions/{partition}", auth.Produce, onTopic(s.publishToPartition)).upTo(maxPublishBody),
+		prompt("POST /topics"+t, auth.Produce, onTopic(s.publish)).upTo(maxPublishBody).withMessages(),
+		prompt("POST /topics"+t+"/partitions/{partition}", auth.Produce, onTopic(s.publishToPartition)).upTo(maxPublishBody).withMessages(),
 	}
 }
 
@@ -64,7 +64,7 @@ func (s *server) webSocket(pattern string, need auth.Action, serve func(*gateway
 				s.fail(w, r, gatewayError(err))
 			}
 		}), nil
-	}))
+	})).withMessages()
 }
 
 func (s *server) publish(r *http.Request, name names.Topic) (any, error) {

@@ -149,6 +149,8 @@ func (s *server) authorize(r *http.Request, rt route) error {
 		return s.Guard.Check(id, auth.Administer, resource) // Every role may look them up, and no more.
 	case err != nil && rt.need == auth.Administer && resource.Tenant != "" && s.Guard.Check(id, auth.Lookup, resource) != nil:
 		return hiddenTenant{err}
+	case err == nil && rt.messages && resource.Topic != "":
+		return s.checkRegion(r, resource.Topic)
 	}
 	return err
 }

@@ -212,6 +212,10 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(err, auth.ErrDenied) && s.identity(r).Method == "" {
 		status = http.StatusUnauthorized // Credentials might help.
 	}
+	if to, ok := errors.AsType[redirect](err); ok {
+		status = http.StatusTemporaryRedirect
+		w.Header().Set("Location", to.url)
+	}
 	switch status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", s.Guard.Challenge())

@@ -34,12 +34,12 @@ func (s *server) messageRoutes() []route {
 	return []route{
 		handle("GET "+topicPath+"/messageid/{milliseconds}", auth.Consume, onTopic(s.messageIDAt)),
 		handle("GET "+topicPath+"/lastMessageId", auth.Consume, s.onLog(lastMessageID)),
-		handle("GET "+topicPath+"/ledger/{ledger}/entry/{entry}", auth.Consume, s.onLog(getEntry)),
-		handle("GET "+topicPath+"/examinemessage", auth.Consume, s.onLog(examine)),
-		handle("GET "+subscriptionPath+"/position/{position}", auth.Consume, s.onLog(peek)),
+		handle("GET "+topicPath+"/ledger/{ledger}/entry/{entry}", auth.Consume, s.onLog(getEntry)).withMessages(),
+		handle("GET "+topicPath+"/examinemessage", auth.Consume, s.onLog(examine)).withMessages(),
+		handle("GET "+subscriptionPath+"/position/{position}", auth.Consume, s.onLog(peek)).withMessages(),
 		handle("POST "+subscriptionPath+"/analyzeBacklog", auth.Consume, s.onSubscription(s.analyzeBacklog)),
-		handle("GET "+ownTopic+"/messages", auth.Consume, s.onLog(browse)),
-		handle("GET "+ownTopic+"/subscription/{subscription}/messages", auth.Consume, s.onLog(browse)),
+		handle("GET "+ownTopic+"/messages", auth.Consume, s.onLog(browse)).withMessages(),
+		handle("GET "+ownTopic+"/subscription/{subscription}/messages", auth.Consume, s.onLog(browse)).withMessages(),
 	}
 }
 

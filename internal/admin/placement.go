@@ -36,7 +36,7 @@ func (s *server) putDurability(r *http.Request, ns names.Namespace) (any, error)
 	s.settledView(r.Context())
 	return nil, s.Catalog.UpdateNamespace(r.Context(), ns, func(p *catalog.Policies) error {
 		p.Durability = durability
-		return s.Scheduler.CheckDurability(durability)
+		return s.Scheduler.CheckPolicies(*p)
 	})
 }
 
@@ -175,6 +175,8 @@ func (s *server) move(r *http.Request, name names.Topic) (any, error) {
 	}
 	if why := whyNotBroker(to); why != "" {
 		return nil, refuse(errPrecondition, "node %s %s, so it cannot take %s", to.Name, why, name)
+	} else if !s.Scheduler.Admits(name.Namespace(), to.Region) {
+		return nil, refuse(errPrecondition, "node %s is in region %s, which %s does not allow", to.Name, to.Region, name.Namespace())
 	}
 	// The repeat goes to the new owner, which loads the topic before it answers.
 	return nil, s.forEach(r.Context(), logs, action{

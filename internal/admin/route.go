@@ -35,6 +35,8 @@ type route struct {
 	endpoint endpoint
 	prompt   bool
 	maxBody  int64
+	// messages is set if the request or its reply holds any.
+	messages bool
 	// domain is what took the place of {domain} in the pattern.
 	domain string
 }

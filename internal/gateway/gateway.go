@@ -2,7 +2,7 @@
 // of a Pulsar client inside the broker: it routes keys to partitions, packs and
 // unpacks entries, and keeps the timers of negative acks.
 //
-// Any broker serves any topic. When a topic moves, a session attaches again by
+// Any broker in a topic's allowed regions serves it. When it moves, a session attaches again by
 // itself. A producer then resends the same bytes, which the topic recognises. A
 // consumer remembers what its client holds and which acks are not yet durable, and
 // drops those messages when they come again.
@@ -99,7 +99,7 @@ type Request struct {
 
 // refusals are the errors that trying again does not cure.
 var refusals = []error{
-	ErrInvalid, names.ErrInvalid, catalog.ErrTenantNotFound, catalog.ErrNamespaceNotFound, catalog.ErrTopicNotFound,
+	ErrInvalid, shadow.ErrOutside, names.ErrInvalid, catalog.ErrTenantNotFound, catalog.ErrNamespaceNotFound, catalog.ErrTopicNotFound,
 	catalog.ErrShape, catalog.ErrShadow, catalog.ErrTooManyTopics, catalog.ErrPolicy,
 	topic.ErrFenced, topic.ErrTerminated, topic.ErrNotAllowed, topic.ErrQuotaFail, topic.ErrFull,
 	subscription.ErrNotFound, subscription.ErrDeleted, subscription.ErrInvalid,

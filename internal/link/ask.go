@@ -24,8 +24,11 @@ const (
 // ErrNoPath is wrapped by Ask's error if no working link leads to the cluster.
 var ErrNoPath = errors.New("no link to the cluster is up")
 
+// errOutside is the answer of a broker through which entries may not pass.
+var errOutside = errors.New("the broker is outside the namespace's allowed regions")
+
 // askErrors keep their identity from an answer to its asker.
-var askErrors = transport.ErrorTable{ErrNoPath, catalog.ErrTopicNotFound, catalog.ErrNamespaceNotFound, errNotGranted, errNotRouted}
+var askErrors = transport.ErrorTable{ErrNoPath, catalog.ErrTopicNotFound, catalog.ErrNamespaceNotFound, errNotGranted, errNotRouted, errOutside}
 
 // Subject is what a question is about: a namespace, or one of its topics.
 type Subject struct {
@@ -99,6 +102,9 @@ func (m *Manager) deliver(ctx context.Context, q question) ([]byte, error) {
 	if q.Hops++; q.Hops > maxHops {
 		return nil, fmt.Errorf("%w: the question to %s went round in a circle", ErrNoPath, q.To)
 	}
+	if q.Op == opRead && !m.o.Catalog.NamespacePolicy(q.Subject.Namespace).Allows(m.o.Nodes.View().Self.Region) {
+		return nil, errOutside
+	}
 	if !m.broker {
 		for _, node := range m.brokers() {
 			if node.Reachable {
@@ -108,16 +114,10 @@ func (m *Manager) deliver(ctx context.Context, q question) ([]byte, error) {
 		return nil, fmt.Errorf("%w: no broker of cluster %s answers", ErrNoPath, m.cluster)
 	}
 	if q.To != m.cluster {
-		session, err := m.sessionToward(q.To, q.Subject)
-		if err != nil {
-			return nil, err
-		}
-		return q.send(func(class transport.Class, body []byte) ([]byte, error) {
-			return session.Call(ctx, askService, class, body)
-		})
+		return m.passOn(ctx, q)
 	}
 	if definition, known := m.o.Catalog.Cached(q.Subject.Topic); known {
-		owner, found, err := m.o.Broker.Owner(ctx, definition.Log)
+		owner, found, err := m.o.Broker.Owner(ctx, q.Subject.Topic, definition.Log)
 		if err != nil {
 			return nil, err
 		} else if found && owner.Node != m.node {
@@ -133,6 +133,21 @@ func (m *Manager) deliver(ctx context.Context, q question) ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(reply)
+}
+
+// passOn sends a question to the next cluster, through the first of its brokers that
+// may carry the answer.
+func (m *Manager) passOn(ctx context.Context, q question) (answer []byte, err error) {
+	sessions, err := m.sessionsToward(q.To, q.Subject)
+	for _, session := range sessions {
+		answer, err = q.send(func(class transport.Class, body []byte) ([]byte, error) {
+			return session.Call(ctx, askService, class, body)
+		})
+		if !errors.Is(err, errOutside) {
+			break
+		}
+	}
+	return answer, err
 }
 
 func (m *Manager) forward(ctx context.Context, node string, q question) ([]byte, error) {
@@ -167,13 +182,16 @@ func (m *Manager) routes(subject Subject) catalog.Policies {
 	return policies
 }
 
-// sessionToward returns a session with the cluster, or with the next one on the way.
-func (m *Manager) sessionToward(cluster string, subject Subject) (*transport.Session, error) {
+// sessionsToward returns the sessions with the cluster, or with the next one on the way.
+func (m *Manager) sessionsToward(cluster string, subject Subject) ([]*transport.Session, error) {
 	peers := *m.peers.Load()
 	for _, hop := range nextHops(m.routes(subject).Routes, m.cluster, cluster) {
 		if p := peers[hop]; p != nil && p.namespaces[subject.Namespace] != nil {
-			if session := p.anySession(); session != nil {
-				return session, nil
+			p.mu.Lock()
+			sessions := slices.DeleteFunc(slices.Clone(p.live), func(s *transport.Session) bool { return s.Err() != nil })
+			p.mu.Unlock()
+			if len(sessions) > 0 {
+				return sessions, nil
 			}
 		}
 	}

@@ -115,14 +115,15 @@ func (r *Roster) current(ctx context.Context, named []string) (map[string]netmap
 
 // checkRemaining refuses to go without some nodes if the rest could not carry on.
 func (r *Roster) checkRemaining(members map[string]netmap.Member, going []string) error {
-	had, left, regions := map[netmap.Role]bool{}, map[netmap.Role]bool{}, map[string]bool{}
+	had, left := map[netmap.Role]bool{}, map[netmap.Role]bool{}
+	var staying []*netmap.Node
 	for name, m := range members {
 		stays := !m.Draining && !slices.Contains(going, name)
 		for _, role := range m.Roles {
 			had[role], left[role] = true, left[role] || stays
 		}
-		if stays && m.Has(netmap.Store) {
-			regions[m.Region] = true
+		if stays {
+			staying = append(staying, &netmap.Node{Member: m})
 		}
 	}
 	for _, role := range netmap.AllRoles {
@@ -131,6 +132,15 @@ func (r *Roster) checkRemaining(members map[string]netmap.Member, going []string
 		}
 	}
 	for _, ns := range r.options.Catalog.Namespaces("") {
+		allowed := r.options.Catalog.NamespacePolicy(ns)
+		with := func(role netmap.Role) []string {
+			return netmap.Regions(slices.DeleteFunc(slices.Clone(staying), func(n *netmap.Node) bool { return !n.Has(role) || !allowed.Allows(n.Region) }))
+		}
+		regions := with(netmap.Store)
+		if len(allowed.Regions) > 0 && (len(regions) == 0 || len(with(netmap.Broker)) == 0) {
+			return fmt.Errorf("%w: namespace %s is limited to the regions %v, which would be left without a broker or a store; add one or change the namespace first",
+				ErrRefused, ns, allowed.Regions)
+		}
 		if p, err := r.options.Catalog.Policies(ns); err == nil && p.Durability.Regions > len(regions) {
 			return fmt.Errorf("%w: namespace %s has durability %s, and %d region(s) with stores would be left; add a region or change the namespace first",
 				ErrRefused, ns, p.Durability, len(regions))

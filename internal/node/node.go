@@ -256,12 +256,14 @@ func (n *Node) startUpkeep() {
 	if n.store != nil {
 		others := remote.New(n.nodes, n.store, transport.Bulk)
 		n.keeper = upkeep.New(upkeep.Options{
-			Store: n.store, Directory: n.catalog.Logs(), Others: others, Seal: seal, ScrubEvery: n.config.ScrubEvery, Logger: n.logger,
+			Store: n.store, Directory: n.catalog.Logs(), Others: others, Seal: seal, Barred: n.scheduler.Barred,
+			ScrubEvery: n.config.ScrubEvery, Logger: n.logger,
 		})
 		n.onStop(others.Close)
 		n.background(n.keeper.Run)
 	}
 	n.background(n.pulse.Run, n.sample, n.scheduler.Repair, func(ctx context.Context) { n.scheduler.Balance(ctx, n.broker) })
+	n.background(func(ctx context.Context) { n.scheduler.Confine(ctx, n.broker) })
 	remove := sync.OnceFunc(func() { close(n.removed) })
 	n.nodes.Subscribe(func(v *netmap.View) {
 		if v.Node(n.self.Name) == nil {

@@ -123,7 +123,7 @@ func coarse(n int64) int64 {
 func (n *Node) ownConditions() []health.Condition {
 	sources := []health.Source{n.cpuConditions, n.broker.Conditions, n.router.Conditions, n.scheduler.RepairConditions}
 	if n.store != nil {
-		sources = append(sources, n.store.Conditions, n.keeper.Conditions)
+		sources = append(sources, n.store.Conditions, n.keeper.Conditions, n.keeper.BarredConditions)
 	}
 	conditions := health.Collect(sources...)
 	for i := range conditions {

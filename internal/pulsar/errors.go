@@ -68,6 +68,7 @@ var commonCodes = []errorCode{
 	{topic.ErrOverloaded, pb.Code_ServiceNotReady},
 	{topic.ErrClosed, pb.Code_ServiceNotReady},
 	{topic.ErrIsolated, pb.Code_ServiceNotReady},
+	{shadow.ErrOutside, pb.Code_ServiceNotReady},
 	{errElsewhere, pb.Code_ServiceNotReady},
 	{errCutOff, pb.Code_ServiceNotReady},
 	{errPending, pb.Code_ServiceNotReady},

@@ -62,7 +62,23 @@ func (c *cache) add(log segment.LogID, records []segment.Record) {
 func (c *cache) evictOldest() {
 	a := c.arrivals[0]
 	c.arrivals[0] = arrival{}
-	c.arrivals, c.bytes, c.stale = c.arrivals[1:], c.bytes-a.bytes, max(c.stale-1, 0)
+	c.arrivals, c.stale = c.arrivals[1:], max(c.stale-1, 0)
+	c.release(a)
+}
+
+func (c *cache) forget(log segment.LogID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, a := range c.arrivals {
+		if a.log == log {
+			c.arrivals[i] = arrival{}
+			c.release(a)
+		}
+	}
+}
+
+func (c *cache) release(a arrival) {
+	c.bytes -= a.bytes
 	for i := range a.records {
 		if a.records[i].Entries > 0 {
 			c.records.Delete(place{a.log, a.records[i].EndOffset()})

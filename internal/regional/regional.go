@@ -92,5 +92,25 @@ func New(o Options) (r *Region, stop func()) {
 	return r, o.Broker.Watch(topic.Observer{Grew: r.feeds.wake, Closed: r.feeds.close, Uses: func(t *topic.Topic) bool { return len(r.feeds.of(t)) > 0 }})
 }
 
+// Expel ends the feeds to regions that their topics no longer allow.
+func (r *Region) Expel() {
+	var barred []*feed
+	r.feeds.mu.RLock()
+	for t, all := range r.feeds.byTopic {
+		for _, f := range all {
+			if !t.Policy().Allows(f.line.Peer.Region) {
+				barred = append(barred, f)
+			}
+		}
+	}
+	r.feeds.mu.RUnlock()
+	for _, f := range barred {
+		f.line.Close()
+	}
+}
+
+// Forget drops a log's records from the cache.
+func (r *Region) Forget(id segment.LogID) { r.cache.forget(id) }
+
 // Tidy gives back the memory of records that were already cached at the last call.
 func (r *Region) Tidy() { r.cache.expire() }

@@ -20,6 +20,19 @@ import (
 // the 30 s for which Pulsar's clients wait.
 const acceptTimeout = 25 * time.Second
 
+type callerKey struct{}
+
+// accepting returns the context in which another broker's request is worked on.
+func accepting(ctx context.Context, caller string) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithValue(ctx, callerKey{}, caller), acceptTimeout)
+}
+
+// Caller names the broker whose call or line is being accepted.
+func Caller(ctx context.Context) string {
+	caller, _ := ctx.Value(callerKey{}).(string)
+	return caller
+}
+
 // errorTable has the errors that mean the same at both ends.
 var errorTable = transport.ErrorTable{
 	topic.ErrProducerBusy, topic.ErrFull, topic.ErrOverloaded, catalog.ErrTopicNotFound, log.ErrTrimmed,
@@ -63,8 +76,8 @@ func Answer[Question any](endpoint *transport.Endpoint, service string, answer f
 // AnswerInParts serves Call with an answer that is in pieces.
 func AnswerInParts[Question any](endpoint *transport.Endpoint, service string, answer func(context.Context, Question) ([][]byte, error)) {
 	endpoint.Register(service, transport.Service{
-		Accept: transport.CallsInParts(func(ctx context.Context, _ *transport.Session, request []byte) ([][]byte, error) {
-			ctx, cancel := context.WithTimeout(ctx, acceptTimeout)
+		Accept: transport.CallsInParts(func(ctx context.Context, session *transport.Session, request []byte) ([][]byte, error) {
+			ctx, cancel := accepting(ctx, session.Peer().Node)
 			defer cancel()
 			var question Question
 			if err := json.Unmarshal(request, &question); err != nil {

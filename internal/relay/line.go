@@ -119,7 +119,7 @@ func Listen[Hello any](endpoint *transport.Endpoint, nodes *netmap.Map, service 
 			return
 		}
 		l := newLine(nodes, peer, stream)
-		ctx, cancel := context.WithTimeout(l.ctx, acceptTimeout)
+		ctx, cancel := accepting(l.ctx, peer.Name)
 		defer cancel()
 		var hello Hello
 		var welcome any

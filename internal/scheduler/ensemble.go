@@ -29,28 +29,33 @@ func writable(n *netmap.Node) bool {
 
 // place chooses where the next segment of a topic owned by this node goes. key
 // spreads topics over equally good stores.
-func place(v *netmap.View, durability catalog.Durability, key string, avoid []segment.StoreID) (placement, error) {
-	g := goalFor(v, durability, v.Self.Region)
-	if region, ok := survivor(v); ok && durability == (catalog.Durability{}) {
+func place(v *netmap.View, w wish, key string, avoid []segment.StoreID) (placement, error) {
+	g := goalFor(v, w.durability, v.Self.Region)
+	if region, ok := survivor(v); ok && w.durability == (catalog.Durability{}) {
 		g = localGoal(keepers(v), region)
 	}
+	g.order = w.order
 	var ensemble []log.Member
 	for _, full := range []bool{false, true} {
 		candidates := v.Where(func(n *netmap.Node) bool {
 			return writable(n) && (full || !n.Full) && !slices.Contains(avoid, n.Store)
 		})
-		if ensemble = pick(candidates, g, key, nil); g.rule.SatisfiedBy(ensemble) {
+		wanted := g
+		if w.thrifty {
+			wanted = g.gathered(candidates)
+		}
+		if ensemble = pick(candidates, wanted, key, nil); g.rule.SatisfiedBy(ensemble) {
 			return placement{rule: g.rule, ensemble: ensemble, full: full}, nil
 		}
 	}
 	return placement{}, fmt.Errorf("durability %s needs %s, and only %d store(s) in %d region(s) can be used",
-		durability, g.rule, len(ensemble), regionsOf(ensemble))
+		w.durability, g.rule, len(ensemble), regionsOf(ensemble))
 }
 
 // pick chooses stores one by one. It prefers, in this order: a region that has
-// no copy yet, while the goal wants more regions; a store that already holds the
-// segment; the nearest; a zone that has no copy yet; and by lot, with more
-// tickets for more free disk.
+// no copy yet, while the goal wants more regions; the region that the segment is
+// moving to; a store that already holds it; the goal's order; the nearest; a zone
+// that has no copy yet; and by lot, with more tickets for more free disk.
 func pick(candidates []*netmap.Node, g goal, key string, holds func(segment.StoreID) bool) []log.Member {
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(n *netmap.Node) bool { return g.only != "" && n.Region != g.only })
 	var chosen []*netmap.Node
@@ -63,7 +68,9 @@ func pick(candidates []*netmap.Node, g goal, key string, holds func(segment.Stor
 		best := slices.MinFunc(candidates, func(a, b *netmap.Node) int {
 			return cmp.Or(
 				falseFirst(spread && taken(a, false), spread && taken(b, false)),
+				falseFirst(g.moving && a.Region != g.home, g.moving && b.Region != g.home),
 				falseFirst(holds != nil && !holds(a.Store), holds != nil && !holds(b.Store)),
+				cmp.Compare(g.rank(a.Region), g.rank(b.Region)),
 				cmp.Compare(distance(a, g.home), distance(b, g.home)),
 				falseFirst(taken(a, true), taken(b, true)),
 				cmp.Compare(lot(key, a.Name, float64(a.DiskFree)), lot(key, b.Name, float64(b.DiskFree))),
@@ -100,6 +107,16 @@ func regionsOf(members []log.Member) int {
 		}
 	}
 	return regions
+}
+
+// regionNames lists the regions of some members, by name.
+func regionNames(members []log.Member) []string {
+	regions := make([]string, len(members))
+	for i, m := range members {
+		regions[i] = m.Region
+	}
+	slices.Sort(regions)
+	return slices.Compact(regions)
 }
 
 // suits reports whether an open segment is as good as the placement that a new

@@ -2,7 +2,8 @@
 // broker serves a topic, and what moves when load or membership changes.
 //
 // Each decision is a pure function of a [netmap.View] (goal.go, ensemble.go,
-// mend.go, brokers.go). [Scheduler] applies them to the running node. Every
+// mend.go, brokers.go), confined to a namespace's allowed regions (regions.go).
+// [Scheduler] applies them to the running node. Every
 // node decides for itself, so there is no scheduler to lose: a takeover never
 // waits for one.
 package scheduler
@@ -15,10 +16,26 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 )
 
 // usualCopies is how many copies a segment gets if there are stores enough.
 const usualCopies = 3
+
+// wish is what a namespace asks of a segment's copies, within its allowed regions.
+type wish struct {
+	durability catalog.Durability
+	// thrifty keeps them in no more regions than the rule needs.
+	thrifty bool
+	// order ranks regions. Those that it leaves out follow by distance.
+	order []string
+	// cold is the region that a sealed segment is due to move to, if it is.
+	cold string
+}
+
+func wishOf(durability catalog.Durability, p *policy.Effective, order []string) wish {
+	return wish{durability: durability, thrifty: p.Goal == policy.GoalCost, order: order}
+}
 
 // goal is what a segment's copies should be like.
 type goal struct {
@@ -29,6 +46,30 @@ type goal struct {
 	only string
 	// home is where copies go once enough regions have one.
 	home string
+	// order ranks regions ahead of their distance from home.
+	order []string
+	// moving says that a store in home is better than one elsewhere that has the segment.
+	moving bool
+}
+
+// rank is a region's place in the order.
+func (g *goal) rank(region string) int {
+	if i := slices.Index(g.order, region); i >= 0 {
+		return i
+	}
+	return len(g.order)
+}
+
+// gathered returns the goal with as few copies outside home as its rule allows.
+func (g goal) gathered(candidates []*netmap.Node) goal {
+	inHome := 0
+	for _, n := range candidates {
+		if n.Region == g.home {
+			inHome++
+		}
+	}
+	g.regions, g.copies = g.rule.Regions, max(g.rule.Acks, min(max(g.copies, usualCopies), inHome+g.rule.Regions-1))
+	return g
 }
 
 // keepers are the stores that the cluster counts on, whether up or not. Rules

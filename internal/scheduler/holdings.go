@@ -60,7 +60,9 @@ func HoldingsIn(ctx context.Context, logs *directory.Directory, v *netmap.View) 
 	}
 	for i := range sealed {
 		whole := wholeCopies(v, &sealed[i].Segment)
-		add(&sealed[i].Segment, func(store segment.StoreID) bool { return len(whole) == 1 && whole[0].Store == store })
+		add(&sealed[i].Segment, func(store segment.StoreID) bool {
+			return sealed[i].Object == nil && len(whole) == 1 && whole[0].Store == store
+		})
 	}
 	return holdings, nil
 }

@@ -13,16 +13,13 @@ import (
 // elsewhere. A restart should not set off a storm of copying.
 const giveUpAfter = time.Minute
 
-// mend returns the next step towards the copies that a sealed segment should
-// have, and whether that changes anything. New members come first, not yet
-// whole, for their stores to fill. Members that are no longer wanted go only
-// once all the wanted ones are whole and satisfy the rule.
-func mend(v *netmap.View, durability catalog.Durability, s log.Segment, now time.Time) (log.Segment, bool) {
-	if durability.Local && s.Rule.Regions > 1 {
-		// A change of policy takes no copies away.
-		durability = catalog.Durability{Regions: min(s.Rule.Regions, len(netmap.Regions(keepers(v))))}
+// sealedGoal returns the goal of a sealed segment, and the stores that may meet it.
+func sealedGoal(v *netmap.View, w wish, s *log.Segment, now time.Time) (goal, []*netmap.Node) {
+	stores := keepers(v)
+	if w.durability.Local && s.Rule.Regions > 1 {
+		// A change of durability takes no copies away.
+		w.durability = catalog.Durability{Regions: min(s.Rule.Regions, len(netmap.Regions(stores)))}
 	}
-	g := goalFor(v, durability, homeOf(v, &s))
 	candidates := v.Where(func(n *netmap.Node) bool {
 		if !s.Has(n.Store) {
 			return writable(n) && !n.Full
@@ -31,6 +28,31 @@ func mend(v *netmap.View, durability catalog.Durability, s log.Segment, now time
 	})
 	// A member that is being filled stays the choice, unless its disk is full.
 	candidates = slices.DeleteFunc(candidates, func(n *netmap.Node) bool { return n.Full && !s.WholeOn(n.Store) })
+
+	g := goalFor(v, w.durability, homeOf(v, s))
+	g.order = w.order
+	switch {
+	case slices.ContainsFunc(candidates, func(n *netmap.Node) bool { return n.Region == w.cold }):
+		// A local rule counts the stores of one region, and must not fall with the move.
+		g.rule.Acks = max(g.rule.Acks, min(s.Rule.Acks, 2, len(stores)))
+		g.only, g.home, g.moving = "", w.cold, true
+		g = g.gathered(candidates)
+	case w.thrifty && g.only == "":
+		// Copies that have crossed already are kept.
+		whole := slices.DeleteFunc(slices.Clone(candidates), func(n *netmap.Node) bool { return !s.WholeOn(n.Store) })
+		least := g.gathered(candidates)
+		g.copies = max(least.copies, min(g.copies, len(whole)))
+		g.regions = max(least.regions, min(g.regions, len(netmap.Regions(whole))))
+	}
+	return g, candidates
+}
+
+// mend returns the next step towards the copies that a sealed segment should
+// have, and whether that changes anything. New members come first, not yet
+// whole, for their stores to fill. Members that are no longer wanted go only
+// once all the wanted ones are whole and satisfy the rule.
+func mend(v *netmap.View, w wish, s log.Segment, now time.Time) (log.Segment, bool) {
+	g, candidates := sealedGoal(v, w, &s, now)
 	wanted := pick(candidates, g, s.ID.String(), s.Has)
 
 	next := s

@@ -94,7 +94,7 @@ func TestRulesAndEnsembles(t *testing.T) {
 		{"e1:drain f1 w1", local, "f 1/1"},
 	} {
 		got := "waits"
-		if p, err := place(cluster(c.cluster), c.durability, "topic", nil); err == nil {
+		if p, err := place(cluster(c.cluster), wish{durability: c.durability}, "topic", nil); err == nil {
 			got = fmt.Sprintf("%s %d/%d", regionLetters(p.ensemble), p.rule.Acks, p.rule.Regions)
 			if p.full {
 				got += " full"
@@ -112,7 +112,7 @@ func TestCopiesSpreadOverZonesAndFreeDisks(t *testing.T) {
 	v.Node("e4").DiskFree *= 4
 	chosen := map[segment.StoreID]int{}
 	for i := range 1000 {
-		p, err := place(v, usual, fmt.Sprint(i), nil)
+		p, err := place(v, wish{}, fmt.Sprint(i), nil)
 		require.NoError(t, err)
 		for _, m := range p.ensemble {
 			chosen[m.Store]++
@@ -132,16 +132,22 @@ func anyCluster(t *rapid.T) *netmap.View {
 	return cluster(strings.Join(words, " "))
 }
 
-func anyDurability(t *rapid.T) catalog.Durability {
-	return rapid.SampledFrom([]catalog.Durability{usual, local, {Regions: 1}, {Regions: 2}, {Regions: 3}}).Draw(t, "durability")
+var anyRegion = rapid.SampledFrom([]string{"e", "f", "w", "z"})
+
+func anyWish(t *rapid.T) wish {
+	return wish{
+		durability: rapid.SampledFrom([]catalog.Durability{usual, local, {Regions: 1}, {Regions: 2}, {Regions: 3}}).Draw(t, "durability"),
+		thrifty:    rapid.Bool().Draw(t, "thrifty"), order: rapid.SliceOfN(anyRegion, 0, 3).Draw(t, "order"),
+		cold: rapid.OneOf(rapid.Just(""), anyRegion).Draw(t, "cold"),
+	}
 }
 
 // If a new segment did not suit, a log would replace it again and again.
 func TestAFreshSegmentSuits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		v, durability := anyCluster(t), anyDurability(t)
-		fresh, err := place(v, durability, "", nil)
-		p, errForTopic := place(v, durability, rapid.String().Draw(t, "topic"), nil)
+		v, w := anyCluster(t), anyWish(t)
+		fresh, err := place(v, w, "", nil)
+		p, errForTopic := place(v, w, rapid.String().Draw(t, "topic"), nil)
 		require.Equal(t, err == nil, errForTopic == nil)
 		if err == nil {
 			require.True(t, p.rule.SatisfiedBy(p.ensemble))
@@ -152,9 +158,9 @@ func TestAFreshSegmentSuits(t *testing.T) {
 
 // repair alternates mend with live stores filling their copies, until nothing
 // changes. It checks that copies are given up only for enough others.
-func repair(t require.TestingT, v *netmap.View, durability catalog.Durability, s log.Segment) log.Segment {
-	for range 5 {
-		next, changed := mend(v, durability, s, now)
+func repair(t require.TestingT, v *netmap.View, w wish, s log.Segment) log.Segment {
+	for range 7 {
+		next, changed := mend(v, w, s, now)
 		if slices.ContainsFunc(s.Ensemble, func(m log.Member) bool { return !next.Has(m.Store) }) {
 			require.True(t, next.Rule.SatisfiedBy(wholeCopies(v, &next)))
 		}
@@ -201,7 +207,7 @@ func TestRepair(t *testing.T) {
 		{"a lower policy takes nothing", "e1 f1 w1", "e1 f1 w1", two, local, "e1 f1 w1"},
 	} {
 		var stores []string
-		for _, m := range repair(t, cluster(c.cluster), c.durability, sealedOn(c.from, c.rule)).Ensemble {
+		for _, m := range repair(t, cluster(c.cluster), wish{durability: c.durability}, sealedOn(c.from, c.rule)).Ensemble {
 			stores = append(stores, string(m.Store))
 		}
 		slices.Sort(stores)
@@ -221,7 +227,7 @@ func TestRepairSettles(t *testing.T) {
 		for _, n := range holders {
 			stores += " " + n.Name
 		}
-		s := repair(t, v, anyDurability(t), sealedOn(stores, log.Rule{Acks: 1, Regions: 1}))
+		s := repair(t, v, anyWish(t), sealedOn(stores, log.Rule{Acks: 1, Regions: 1}))
 		require.NotEmpty(t, wholeCopies(v, &s))
 	})
 }

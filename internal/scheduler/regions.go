@@ -1,13 +1,30 @@
 package scheduler
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
-	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/health"
+	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/policy"
+	"github.com/longhaul-mq/longhaul/internal/segment"
+	"github.com/longhaul-mq/longhaul/internal/topic"
+)
+
+const (
+	// confineAgain is how long a log has to replace a segment that is outside its regions.
+	confineAgain = time.Second
+	// confineTimeout bounds the hand-over of one topic, and confineAtOnce those under way.
+	confineTimeout = 10 * time.Second
+	confineAtOnce  = 128
 )
 
 // confine returns the view of a namespace that is limited to some regions. To it,
@@ -35,47 +52,158 @@ func confine(v *netmap.View, regions []string) *netmap.View {
 	return &confined
 }
 
-// memo remembers what follows from one view. Every busy log asks several times a
-// second.
-type memo struct {
-	mu   sync.Mutex
-	view *netmap.View
-	// confined is by the list of regions.
-	confined map[string]*netmap.View
-	fresh    map[catalog.Durability]freshPlacement
-}
-
-// lock takes mu, and forgets what followed from another view.
-func (m *memo) lock(v *netmap.View) {
-	m.mu.Lock()
-	if m.view != v {
-		m.view, m.confined, m.fresh = v, map[string]*netmap.View{}, map[catalog.Durability]freshPlacement{}
-	}
-}
-
-func (m *memo) confine(v *netmap.View, regions []string) *netmap.View {
-	if len(regions) == 0 {
-		return v
-	}
-	key := strings.Join(regions, ",")
-	m.lock(v)
-	defer m.mu.Unlock()
-	if m.confined[key] == nil {
-		m.confined[key] = confine(v, regions)
-	}
-	return m.confined[key]
-}
-
-// allowed lists a namespace's regions; none means all.
-func (s *Scheduler) allowed(names.Namespace) []string { return nil }
-
 // viewFor is the current view, confined to a namespace's regions.
 func (s *Scheduler) viewFor(ns names.Namespace) *netmap.View {
-	return s.memo.confine(s.nodes.View(), s.allowed(ns))
+	p := s.catalog.NamespacePolicy(ns)
+	if len(p.Regions) == 0 {
+		return s.nodes.View()
+	}
+	s.memo.lock(s.nodes.View())
+	defer s.memo.mu.Unlock()
+	return s.memo.confine(p)
 }
 
 // Admits reports whether a namespace's messages may enter a region.
 func (s *Scheduler) Admits(ns names.Namespace, region string) bool {
-	regions := s.allowed(ns)
-	return len(regions) == 0 || slices.Contains(regions, region)
+	return s.catalog.NamespacePolicy(ns).Allows(region)
+}
+
+// strays reports whether an ensemble has a member outside the allowed regions.
+func strays(p *policy.Effective, ensemble []log.Member) bool {
+	return slices.ContainsFunc(ensemble, func(m log.Member) bool { return !p.Allows(m.Region) })
+}
+
+// Barred returns the logs whose records may not be in this node's region.
+func (s *Scheduler) Barred() map[segment.LogID]bool {
+	here, barred := s.nodes.View().Self.Region, map[segment.LogID]bool{}
+	if slices.ContainsFunc(s.catalog.Namespaces(""), func(ns names.Namespace) bool { return !s.Admits(ns, here) }) {
+		for id, name := range s.catalog.ByLog() {
+			if !s.Admits(name.Namespace(), here) {
+				barred[id] = true
+			}
+		}
+	}
+	return barred
+}
+
+// CheckPolicies refuses a namespace's durability, allowed regions and cold region if
+// the cluster cannot give them now.
+func (s *Scheduler) CheckPolicies(policies catalog.Policies) error {
+	p := s.catalog.Defaults()
+	if policies.Config != nil {
+		p = p.With(&policies.Config.Policy)
+	}
+	if err := checkPolicies(s.nodes.View(), policies.Durability, p); err != nil {
+		return fmt.Errorf("%w: %w", catalog.ErrPolicy, err)
+	}
+	return nil
+}
+
+func checkPolicies(v *netmap.View, durability catalog.Durability, p *policy.Effective) error {
+	known, cold := netmap.Regions(v.Nodes), p.Cold.Region()
+	for _, region := range append([]string{cold}, p.Regions...) {
+		if region != "" && !slices.Contains(known, region) {
+			return fmt.Errorf("the cluster has no region %.80q, only %s", region, strings.Join(known, ", "))
+		}
+	}
+	v = confine(v, p.Regions)
+	if cold != "" && !slices.Contains(netmap.Regions(keepers(v)), cold) {
+		return fmt.Errorf("cold segments cannot go to %s, which has no store that the namespace may use", cold)
+	}
+	return checkServable(v, durability, p)
+}
+
+// checkServable says why a namespace with this confined view can take no messages, if so.
+func checkServable(v *netmap.View, durability catalog.Durability, p *policy.Effective) error {
+	_, err := place(v, wish{durability: durability}, "", nil)
+	switch {
+	case len(p.Regions) == 0:
+		return err
+	case !slices.ContainsFunc(v.Nodes, func(n *netmap.Node) bool {
+		return n.Has(netmap.Broker) && !n.Draining && n.Presence != netmap.Absent
+	}):
+		return fmt.Errorf("no broker is up in the allowed regions (%s)", strings.Join(p.Regions, ", "))
+	case err != nil:
+		return fmt.Errorf("in the allowed regions (%s), %w", strings.Join(p.Regions, ", "), err)
+	}
+	return nil
+}
+
+// confinedConditions reports, once for each list of allowed regions, what those lack.
+func (s *Scheduler) confinedConditions() (conditions []health.Condition) {
+	said := map[string]bool{}
+	for _, ns := range s.catalog.Namespaces("") {
+		p := s.catalog.NamespacePolicy(ns)
+		key := fmt.Sprint(p.Regions, s.durability(ns))
+		if len(p.Regions) == 0 || said[key] {
+			continue
+		}
+		said[key] = true
+		v := s.viewFor(ns)
+		if err := checkServable(v, s.durability(ns), p); err != nil {
+			conditions = append(conditions, health.Condition{
+				Code: "allowed-regions-down", Severity: health.Critical, Subject: string(ns),
+				Since:   silentSince(v.Where(func(n *netmap.Node) bool { return !n.Draining })),
+				Problem: fmt.Sprintf("the topics of %s, and of any namespace with the same limits, wait: %v", ns, err),
+				Advice:  "Bring those regions back, or allow others with 'longhaul namespace set --regions'. Nothing acknowledged is lost.",
+			})
+		} else if _, everywhere := survivor(s.nodes.View()); !everywhere && s.durability(ns) == (catalog.Durability{}) {
+			conditions = append(conditions, oneRegionLeft(v, "new messages of "+string(ns))...)
+		}
+	}
+	return conditions
+}
+
+// Confine keeps a broker's topics within their allowed regions, until the context
+// ends. After a change of policy it gives up those that this broker may not own. A log
+// replaces a stray segment by itself; one that cannot is closed, so that it waits.
+func (s *Scheduler) Confine(ctx context.Context, broker *topic.Broker) {
+	changed := make(chan struct{}, 1)
+	defer s.catalog.WatchNamespaces(func(names.Namespace) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})()
+	for again := (<-chan time.Time)(nil); ; {
+		var overdue bool
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-again:
+			overdue = true
+		}
+		if again = nil; s.confineLoaded(ctx, broker, overdue) || !overdue {
+			again = time.After(confineAgain)
+		}
+	}
+}
+
+// confineLoaded reports whether any topic was out of bounds.
+func (s *Scheduler) confineLoaded(ctx context.Context, broker *topic.Broker, overdue bool) (found bool) {
+	var group errgroup.Group
+	group.SetLimit(confineAtOnce)
+	for _, t := range broker.Loaded() {
+		p := t.Policy()
+		barred := !p.Allows(s.nodes.View().Self.Region)
+		if len(p.Regions) == 0 || !barred && !strays(p, t.Tip().Ensemble) {
+			continue
+		}
+		if found = true; !barred && !overdue && s.CheckPlaceable(t.Name().Namespace()) == nil {
+			continue
+		}
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, confineTimeout)
+			defer cancel()
+			if to, err := s.Choose(t.Name()); err == nil && barred {
+				return broker.Move(ctx, t.Name(), to)
+			}
+			return t.Unload(ctx)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		s.logger.Debug("could not hand over a topic that is outside its regions", "error", err)
+	}
+	return found
 }

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -14,7 +15,9 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/log/directory"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -23,6 +26,8 @@ const (
 	// repairGrace hides the moment for which the farthest copy of a segment that
 	// was just sealed is not yet known to be whole.
 	repairGrace = 3 * time.Second
+
+	outsideCode = "outside-regions"
 )
 
 // Repair plans the copies of sealed segments until the context ends. It only
@@ -41,7 +46,7 @@ func (s *Scheduler) Repair(ctx context.Context) {
 			return false, nil
 		}
 		tally, err := s.planRepairs(ctx, v)
-		if tally.short+tally.lost == 0 {
+		if tally.short+tally.lost+tally.outside == 0 {
 			shortSince = time.Time{}
 		} else if shortSince.IsZero() {
 			shortSince = time.Now()
@@ -49,7 +54,7 @@ func (s *Scheduler) Repair(ctx context.Context) {
 		conditions := tally.conditions(shortSince)
 		s.repairs.Store(&conditions)
 		tombstones := s.catalog.Logs().ForgetTombstones(freedEverywhere(v))
-		return tally.edited > 0 || tally.short > 0 || tombstones, err
+		return tally.edited > 0 || tally.filling+tally.short+tally.outside > 0 || tombstones, err
 	})
 }
 
@@ -67,17 +72,19 @@ func freedEverywhere(v *netmap.View) int64 {
 	return freed
 }
 
-// RepairConditions reports segments that lack copies, on the node that plans
-// repairs.
+// RepairConditions reports segments that lack copies or are outside their regions, on
+// the node that plans repairs.
 func (s *Scheduler) RepairConditions() []health.Condition {
-	return slices.DeleteFunc(slices.Clone(*s.repairs.Load()), func(c health.Condition) bool { return time.Since(c.Since) < repairGrace })
+	return slices.DeleteFunc(slices.Clone(*s.repairs.Load()), func(c health.Condition) bool {
+		return c.Code != outsideCode && time.Since(c.Since) < repairGrace
+	})
 }
 
-// tally counts sealed segments by what they need.
+// tally counts segments by what they need.
 type tally struct {
-	edited, short, lost int
-	shortBytes          int64
-	lostTopic           names.Topic
+	edited, filling, short, lost, outside int
+	shortBytes                            int64
+	lostTopic, outsideTopic               names.Topic
 }
 
 func (s *Scheduler) planRepairs(ctx context.Context, v *netmap.View) (tally, error) {
@@ -86,39 +93,90 @@ func (s *Scheduler) planRepairs(ctx context.Context, v *netmap.View) (tally, err
 	if err != nil {
 		return t, err
 	}
-	topics := s.catalog.ByLog()
+	topics, chart, now := s.catalog.ByLog(), s.Chart(), time.Now()
 	var group errgroup.Group
 	group.SetLimit(amendConcurrency)
-	for _, listed := range sealed {
-		name, known := topics[listed.ID.Log]
+	var segments []log.Segment
+	for ; len(sealed) > 0; sealed = sealed[len(segments):] {
+		for segments = segments[:0]; len(segments) < len(sealed) && sealed[len(segments)].ID.Log == sealed[0].ID.Log; {
+			segments = append(segments, sealed[len(segments)].Segment)
+		}
+		name, known := topics[sealed[0].ID.Log]
 		if !known {
 			continue
 		}
-		durability := s.durability(name.Namespace())
-		next, changed := mend(v, durability, listed.Segment, time.Now())
-		t.count(v, durability, name, &next)
-		if changed {
-			t.edited++
-			group.Go(func() error {
-				return s.catalog.Logs().Amend(ctx, directory.Listed{Segment: next, Revision: listed.Revision})
-			})
+		p, durability, confined := s.catalog.Track(name).Get(), s.durability(name.Namespace()), s.viewFor(name.Namespace())
+		for i, w := range sealedWishes(confined, chart, durability, p, segments, now) {
+			next, changed := mend(confined, w, segments[i], now)
+			if strays(p, next.Ensemble) {
+				t.outside, t.outsideTopic = t.outside+1, name
+			} else {
+				t.countShort(confined, w, &next, now)
+			}
+			if next.Object == nil && len(wholeCopies(v, &next)) == 0 {
+				t.lost, t.lostTopic = t.lost+1, name
+			}
+			if listed := (directory.Listed{Segment: next, Revision: sealed[i].Revision}); changed {
+				t.edited++
+				group.Go(func() error { return s.catalog.Logs().Amend(ctx, listed) })
+			}
 		}
 	}
 	for id, name := range topics {
-		if head, _ := s.catalog.Logs().Head(id); head.Open != nil && !head.Open.Fenceable(func(store segment.StoreID) bool { return v.Store(store) != nil }) {
+		head, _ := s.catalog.Logs().Head(id)
+		switch {
+		case head.Open == nil:
+		case !head.Open.Fenceable(func(store segment.StoreID) bool { return v.Store(store) != nil }):
 			t.lost, t.lostTopic = t.lost+1, name
+		case strays(s.catalog.NamespacePolicy(name.Namespace()), head.Open.Ensemble):
+			t.outside, t.outsideTopic = t.outside+1, name
 		}
 	}
 	return t, group.Wait()
 }
 
-func (t *tally) count(v *netmap.View, durability catalog.Durability, name names.Topic, s *log.Segment) {
+// sealedWishes yields the index and the wish of each of a log's sealed segments that
+// is on stores.
+func sealedWishes(v *netmap.View, chart *navigator.Map, durability catalog.Durability, p *policy.Effective, sealed []log.Segment, now time.Time) iter.Seq2[int, wish] {
+	return func(yield func(int, wish) bool) {
+		var cold int
+		if p.Cold.Region() != "" {
+			cold = log.ColdPrefix(sealed, p.Cold.After, p.Cold.HotBytes, now)
+		}
+		var home string
+		var order []string
+		for i := range sealed {
+			if sealed[i].Offloaded() {
+				continue
+			}
+			if at := homeOf(v, &sealed[i]); at != home {
+				home, order = at, rank(chart, at, navigatorPolicy(durability, p), nil, nil)
+			}
+			w := wishOf(durability, p, order)
+			if i < cold {
+				w.cold, w.order = p.Cold.Region(), byStoragePrice(chart, sealed[i].Ensemble)
+			}
+			if !yield(i, w) {
+				return
+			}
+		}
+	}
+}
+
+// countShort counts a segment that has some copies, and fewer than it should. A move to
+// the cold region leaves it with all that it had, so that is no fault.
+func (t *tally) countShort(v *netmap.View, w wish, s *log.Segment, now time.Time) {
+	g, _ := sealedGoal(v, w, s, now)
 	whole := wholeCopies(v, s)
-	switch {
-	case len(whole) == 0:
-		t.lost, t.lostTopic = t.lost+1, name
-	case len(whole) < len(s.Ensemble) || len(whole) < goalFor(v, durability, homeOf(v, s)).copies:
+	short := len(whole) < len(s.Ensemble) || len(whole) < g.copies
+	if g.moving {
+		short = !g.rule.SatisfiedBy(whole)
+	}
+	if short && len(whole) > 0 {
 		t.short, t.shortBytes = t.short+1, t.shortBytes+s.Bytes
+	}
+	if len(whole) < len(s.Ensemble) {
+		t.filling++
 	}
 }
 
@@ -129,6 +187,13 @@ func (t *tally) conditions(since time.Time) []health.Condition {
 			Code: "copies-missing", Severity: health.Warning, Subject: "cluster", Since: since,
 			Problem: fmt.Sprintf("%d segment(s), %d bytes in all, have fewer copies than they should", t.short, t.shortBytes),
 			Advice:  "They are copied as soon as a store can take them. If the number does not fall, bring back the stores that are down, free space on full ones, or add one.",
+		})
+	}
+	if t.outside > 0 {
+		conditions = append(conditions, health.Condition{
+			Code: outsideCode, Severity: health.Warning, Subject: "cluster", Since: since,
+			Problem: fmt.Sprintf("%d segment(s), among them some of %s, still have a copy outside their namespace's allowed regions", t.outside, t.outsideTopic),
+			Advice:  "Each goes once the allowed regions have their copies. If the number does not fall, bring back the stores that are down, or free space on full ones.",
 		})
 	}
 	if t.lost > 0 {

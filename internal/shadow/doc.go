@@ -27,6 +27,12 @@
 // Pulsar's named shadow topic is its source under another name. It has no log:
 // its subscriptions are among the source's, in a [Scope] that no client can name.
 //
+// # Allowed regions
+//
+// A broker outside a namespace's allowed regions serves none of its topics, and
+// its lookups name a broker inside. An owner also refuses such a broker, which may
+// not have heard of the policy yet.
+//
 // # Locks
 //
 // They are taken in the order router, shadow, home, subscription.

@@ -163,6 +163,8 @@ func (r *Router) Reach(ctx context.Context, name names.Topic, create bool) (Topi
 func (r *Router) open(ctx context.Context, name names.Topic, create, stays bool) (Topic, error) {
 	if name.IsCoordinator() {
 		return nil, catalog.ErrReserved
+	} else if err := r.CheckRegion(name); err != nil {
+		return nil, err
 	}
 	definition, err := r.options.Catalog.Resolve(ctx, name, create)
 	if errors.Is(err, catalog.ErrShadow) {
@@ -172,7 +174,7 @@ func (r *Router) open(ctx context.Context, name names.Topic, create, stays bool)
 	}
 	// A shadow outlasts an owner that is gone: its region's copy is still good.
 	head, _ := r.options.Catalog.Logs().Head(definition.Log)
-	owner, presence := r.options.Scheduler.Broker(head.Owner)
+	owner, presence := r.options.Broker.Claimant(name, head)
 	if s := r.shadowOf(name, definition, stays, presence == topic.Present && r.shadowsFor(owner, stays)); s != nil {
 		return s, nil
 	}
@@ -220,6 +222,9 @@ func (r *Router) shadowOf(name names.Topic, definition catalog.Definition, stays
 
 // owned returns one of this broker's topics to another broker.
 func (r *Router) owned(ctx context.Context, ref regional.Ref) (*topic.Topic, error) {
+	if err := r.checkCaller(ctx, ref.Topic); err != nil {
+		return nil, err
+	}
 	t, err := r.options.Broker.Open(ctx, ref.Topic, false)
 	if err == nil && t.Origin().Log != ref.Log {
 		return nil, topic.ErrClosed

@@ -151,14 +151,17 @@ func (s *shadow) review() (expired bool) {
 	return s.used.since() >= idleAfter || s.chosen.since() >= supersededAfter
 }
 
-// obsolete reports that the topic is deleted, or that its owner can now serve the
-// shadow's clients itself.
+// barred reports that the topic's messages may no longer enter this region.
+func (s *shadow) barred() bool { return !s.Policy().Allows(s.router.here) }
+
+// obsolete reports that the topic is deleted or barred, or that its owner can now
+// serve the shadow's clients itself.
 func (s *shadow) obsolete() bool { return s.displaced(s.pinned.Load()) }
 
 func (s *shadow) displaced(stays bool) bool {
 	head, _ := s.router.options.Catalog.Logs().Head(s.ref.Log)
-	owner, presence := s.router.options.Scheduler.Broker(head.Owner)
-	return head.Deleted || presence == topic.Present && !s.router.shadowsFor(owner, stays)
+	owner, presence := s.router.options.Broker.Claimant(s.ref.Topic, head)
+	return head.Deleted || s.barred() || presence == topic.Present && !s.router.shadowsFor(owner, stays)
 }
 
 // over reports that the shadow is of no more use, and sees to its closing.
@@ -186,6 +189,9 @@ func (s *shadow) shutDown() {
 	s.router.mu.Unlock()
 	s.cancel()
 	s.readers.Close(topic.ErrClosed)
+	if s.barred() {
+		s.router.region.Forget(s.ref.Log)
+	}
 }
 
 // owner returns the topic's live owner. With takeOver, and none alive, this broker
@@ -193,7 +199,7 @@ func (s *shadow) shutDown() {
 // that will take the topic when asked for it.
 func (s *shadow) owner(ctx context.Context, takeOver bool) (*netmap.Node, error) {
 	o := &s.router.options
-	location, found, err := o.Broker.Owner(ctx, s.ref.Log)
+	location, found, err := o.Broker.Owner(ctx, s.ref.Topic, s.ref.Log)
 	if node := o.Nodes.View().Node(location.Node); err != nil || found && node != nil {
 		return node, err
 	}

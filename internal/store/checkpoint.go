@@ -217,7 +217,7 @@ func (s *Store) appendNote(b []byte) []byte {
 	b = varint.Append(b, uint64(s.seed), uint64(s.next), uint64(s.loss.doubt), bit(s.loss.fences), uint64(s.loss.uncounted))
 	for _, f := range s.files {
 		if !f.retired {
-			b = varint.Append(b, uint64(f.number), uint64(f.size), uint64(f.live), bit(f.pinned))
+			b = varint.Append(b, uint64(f.number), uint64(f.size), uint64(f.live), bit(f.pinned), bit(f.erase))
 		}
 	}
 	return b
@@ -233,7 +233,7 @@ func (s *Store) restoreNote(b []byte) bool {
 	s.next = address(d.Number())
 	s.loss = loss{doubt: address(d.Number()), fences: d.Number() == 1, uncounted: uint32(d.Number())}
 	for len(d.Rest) > 0 {
-		s.files = append(s.files, dataFile{number: uint32(d.Number()), size: int64(d.Number()), live: int64(d.Number()), pinned: d.Number() == 1})
+		s.files = append(s.files, dataFile{number: uint32(d.Number()), size: int64(d.Number()), live: int64(d.Number()), pinned: d.Number() == 1, erase: d.Number() == 1})
 		s.written += s.files.last().size
 	}
 	return true

@@ -97,9 +97,9 @@ func (s *Store) change(numbers []uint32, edit func(*dataFile)) error {
 func (s *Store) chooseVictims() ([]uint32, error) {
 	worthwhile := func(f *dataFile) bool {
 		dead := f.size - f.live
-		return f.retired || !f.pinned && !f.stuck && (dead >= f.live || s.Full() && dead >= max(f.size/8, 4*vfs.Block))
+		return f.retired || !f.pinned && !f.stuck && (f.erase || dead >= f.live || s.Full() && dead >= max(f.size/8, 4*vfs.Block))
 	}
-	if f := s.files.last(); (f.dropped || s.Full()) && worthwhile(f) && f.size >= min(minRollSize, s.tuning.fileSize/2) {
+	if f := s.files.last(); (f.dropped || s.Full()) && worthwhile(f) && f.size >= min(minRollSize, s.tuning.fileSize/2) || f.erase {
 		if err := s.roll(); err != nil && !errors.Is(err, segment.ErrFull) {
 			return nil, err
 		}

@@ -27,6 +27,7 @@ type dataFile struct {
 	size   int64 // of its batches
 	live   int64 // bytes of records that have not been dropped
 	pinned bool  // it has unreadable records, which a rebuild must find again
+	erase  bool  // it has records that must not stay on the disk
 	// Not saved:
 	unmoved bool // begun since Open, and collection has not touched it
 	dropped bool // it has lost records to a drop

@@ -182,6 +182,7 @@ func (s *Store) forget(st *segmentState, since address) error {
 	for number, size := range dead {
 		if f := s.files.find(number); f != nil {
 			f.live, f.dropped, f.stuck = max(f.live-size, 0), true, false
+			f.erase = f.erase || s.erasing
 		}
 	}
 	st.summary, st.spans, st.ackBatch = summary{since: since, born: st.born}, nil, 0

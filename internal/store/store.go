@@ -74,6 +74,7 @@ type Store struct {
 	checkpoints
 	logs     map[segment.LogID]*logState
 	controls []control
+	erasing  bool   // the drops under way are for Erase
 	work     uint64 // records applied and segments loaded; a clock for the cache
 
 	loss   loss          // fixed by Open

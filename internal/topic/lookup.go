@@ -24,15 +24,25 @@ func (b *Broker) sendsClientsTo(to Location) bool {
 	return to.Region == self.Region || !b.cluster.Accepting()
 }
 
+// Claimant describes the broker that a topic's head names. One outside the allowed
+// regions counts as absent, so it never loads the topic, and another takes it over.
+func (b *Broker) Claimant(name names.Topic, head log.Head) (Location, Presence) {
+	location, presence := b.cluster.Broker(head.Owner)
+	if !b.catalog.NamespacePolicy(name.Namespace()).Allows(location.Region) {
+		presence = Absent
+	}
+	return location, presence
+}
+
 // Owner returns the live broker that a head names, waiting out any doubt. found
 // is false if there is none.
-func (b *Broker) Owner(ctx context.Context, id segment.LogID) (location Location, found bool, err error) {
+func (b *Broker) Owner(ctx context.Context, name names.Topic, id segment.LogID) (location Location, found bool, err error) {
 	for {
 		head, _ := b.catalog.Logs().Head(id)
 		if head.Owner == "" {
 			return Location{}, false, nil
 		}
-		location, presence := b.cluster.Broker(head.Owner)
+		location, presence := b.Claimant(name, head)
 		if presence != Doubtful {
 			return location, presence == Present, nil
 		}
@@ -57,7 +67,7 @@ func pause(ctx context.Context) error {
 func (b *Broker) Lookup(ctx context.Context, name names.Topic) (Location, error) {
 	for {
 		definition, _ := b.catalog.Cached(name)
-		location, found, err := b.Owner(ctx, definition.Log)
+		location, found, err := b.Owner(ctx, name, definition.Log)
 		switch {
 		case err != nil:
 			return Location{}, err
@@ -77,7 +87,7 @@ func (b *Broker) Lookup(ctx context.Context, name names.Topic) (Location, error)
 func (b *Broker) Owns(name names.Topic) bool {
 	definition, _ := b.catalog.Cached(name)
 	if head, _ := b.catalog.Logs().Head(definition.Log); head.Owner != "" {
-		if _, presence := b.cluster.Broker(head.Owner); presence != Absent {
+		if _, presence := b.Claimant(name, head); presence != Absent {
 			return head.Owner == b.env.Node
 		}
 	}
@@ -139,7 +149,7 @@ func (b *Broker) load(ctx context.Context, name names.Topic, definition catalog.
 		if head.Deleted {
 			return nil, fmt.Errorf("%w: %s", catalog.ErrTopicNotFound, name)
 		}
-		location, found, err := b.Owner(ctx, definition.Log)
+		location, found, err := b.Owner(ctx, name, definition.Log)
 		switch {
 		case err != nil:
 			return nil, err

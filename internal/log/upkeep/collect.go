@@ -16,8 +16,10 @@ import (
 // collect frees what the metadata positively says the store need not keep, and
 // trailing copies that are past retention, cold, damaged, or in the way. starts has
 // the first position that is not in S3 alone, of each log that has sealed segments.
-func (k *Keeper) collect(held []store.Held, heads map[segment.LogID]log.Head, starts map[segment.LogID]uint64, mine map[segment.ID]*log.Segment) error {
-	var garbage []segment.ID
+func (k *Keeper) collect(held []store.Held, heads map[segment.LogID]log.Head, starts map[segment.LogID]uint64, mine map[segment.ID]*log.Segment,
+	barred map[segment.LogID]bool,
+) error {
+	var garbage, erased []segment.ID
 	for _, h := range held {
 		head := heads[h.ID.Log]
 		unneeded := mine[h.ID] == nil && leftBehind(h.ID, head)
@@ -26,11 +28,19 @@ func (k *Keeper) collect(held []store.Held, heads map[segment.LogID]log.Head, st
 			if !hasSealed && head.Open != nil {
 				start = head.Open.First
 			}
-			unneeded = h.End <= start || k.Store.Full() || k.isRotten(h.ID)
+			unneeded = h.End <= start || k.Store.Full() || k.isRotten(h.ID) || barred[h.ID.Log]
 		}
 		if head.Deleted || unneeded {
-			garbage = append(garbage, h.ID)
-			k.forgetRot(h.ID)
+			if k.forgetRot(h.ID); barred[h.ID.Log] {
+				erased = append(erased, h.ID)
+			} else {
+				garbage = append(garbage, h.ID)
+			}
+		}
+	}
+	if len(erased) > 0 {
+		if err := k.Store.Erase(erased...); err != nil {
+			return err
 		}
 	}
 	if len(garbage) == 0 {

@@ -30,6 +30,9 @@ type Options struct {
 	Others log.Stores
 	// Seal asks a broker to seal the open segment of a log that it owns.
 	Seal func(ctx context.Context, owner string, id segment.LogID) error
+	// Barred, if set, returns the logs whose records may not be in the store's region.
+	// It fetches none of those, and erases each copy as soon as it may go.
+	Barred func() map[segment.LogID]bool
 	// ScrubEvery is the pause between two checks of all that the store holds.
 	ScrubEvery time.Duration
 	Logger     *slog.Logger
@@ -45,6 +48,8 @@ type Keeper struct {
 	mu sync.Mutex
 	// rotten are the segments in which a scrub found damage, with when it did.
 	rotten map[segment.ID]time.Time
+	// barredSince is when copies of barred logs were found; zero once they are erased.
+	barredSince time.Time
 }
 
 // New returns a keeper, which works while Run does.
@@ -98,9 +103,14 @@ func (k *Keeper) pass(ctx context.Context) (again bool, err error) {
 			mine[sealed[i].ID] = &sealed[i].Segment
 		}
 	}
-	err = k.collect(held, heads, starts, mine)
+	var barred map[segment.LogID]bool
+	if k.Barred != nil {
+		barred = k.Barred()
+	}
+	err = k.collect(held, heads, starts, mine, barred)
+	expelling := k.expel(held, mine, barred)
 	if k.Store.Full() {
 		return true, err
 	}
-	return k.fill(ctx, held, mine), errors.Join(err, k.replaceRotten(ctx, mine))
+	return k.fill(ctx, held, mine) || expelling, errors.Join(err, k.replaceRotten(ctx, mine))
 }
