@@ -28,6 +28,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/netmap/machine"
+	"github.com/longhaul-mq/longhaul/internal/pilot"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/proof"
 	"github.com/longhaul-mq/longhaul/internal/pulsar"
@@ -64,6 +65,7 @@ type Node struct {
 	nodes       *netmap.Map
 	catalog     *catalog.Catalog
 	scheduler   *scheduler.Scheduler
+	pilot       *pilot.Pilot
 	broker      *topic.Broker
 	router      *shadow.Router
 	schemas     *schema.Registry
@@ -231,6 +233,9 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.servePeers(pulsarService, server.ServePeer)
 	n.onClose(n.handOver)
 	n.startUpkeep()
+	if err := n.startPilot(ctx); err != nil {
+		return err
+	}
 
 	n.links, err = link.Start(ctx, link.Options{
 		Meta: n.meta, Catalog: n.catalog, Schemas: n.schemas, Broker: n.broker, Transport: n.transport, Authority: n.authority,

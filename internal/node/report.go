@@ -136,7 +136,7 @@ func (n *Node) ownConditions() []health.Condition {
 
 // conditions are all that is wrong with the cluster, as seen from here.
 func (n *Node) conditions() []health.Condition {
-	return health.Collect(n.ownConditions, n.meta.Conditions, n.nodes.Conditions, n.scheduler.Conditions, n.proof.Conditions, n.pairing().Conditions)
+	return health.Collect(n.ownConditions, n.meta.Conditions, n.nodes.Conditions, n.scheduler.Conditions, n.pilot.Conditions, n.proof.Conditions, n.pairing().Conditions)
 }
 
 func (n *Node) pairing() admin.Pairing { return admin.Pairing{Catalog: n.catalog, Links: n.links} }

@@ -32,3 +32,9 @@ func (s *Scheduler) demandOf(chart *navigator.Map, name names.Topic) (demand []n
 	}
 	return demand
 }
+
+// PolicyOf is what a namespace asks of placement.
+func (s *Scheduler) PolicyOf(ns names.Namespace) navigator.Policy {
+	durability, p := s.durability(ns), s.catalog.NamespacePolicy(ns)
+	return navigator.Policy{Goal: navigator.Goal(p.Goal), Regions: p.Regions, Local: durability.Local, AckRegions: durability.Regions}
+}

@@ -3,8 +3,10 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,6 +40,30 @@ type Moved struct {
 	Others int `json:"others,omitempty"`
 }
 
+// moveCounts counts moves by their reason.
+type moveCounts struct {
+	mu       sync.Mutex
+	byReason map[navigator.Reason]uint64
+}
+
+func (c *moveCounts) add(moves []navigator.Move) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range moves {
+		if c.byReason == nil {
+			c.byReason = map[navigator.Reason]uint64{}
+		}
+		c.byReason[m.Reason]++
+	}
+}
+
+// MoveCounts counts the topics that this node has handed or taken over since it started.
+func (s *Scheduler) MoveCounts() map[navigator.Reason]uint64 {
+	s.made.mu.Lock()
+	defer s.made.mu.Unlock()
+	return maps.Clone(s.made.byReason)
+}
+
 // Moves returns the cluster's latest moves, the newest first.
 func (s *Scheduler) Moves() []Moved {
 	moves := []Moved{}
@@ -56,6 +82,7 @@ func (s *Scheduler) loggedMoves() []meta.Item[Moved] {
 // NoteMoves adds moves that were just made to the log, and drops its oldest. It does
 // not wait, and while etcd is away it does nothing.
 func (s *Scheduler) NoteMoves(moves ...navigator.Move) {
+	s.made.add(moves)
 	if len(moves) == 0 || !s.store.Available() {
 		return
 	}

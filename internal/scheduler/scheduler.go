@@ -29,6 +29,7 @@ type Scheduler struct {
 
 	memo memo
 
+	made     moveCounts
 	forecast atomic.Pointer[Forecast]
 	usage    atomic.Pointer[Usage]
 	repairs  atomic.Pointer[[]health.Condition]
