@@ -34,14 +34,14 @@ func (m *Map) CallNamed(ctx context.Context, name, service string, class transpo
 }
 
 // Call asks a service of another member. It ends as soon as the node falls
-// silent, however long the context would allow.
+// silent, or its route is given up, however long the context would allow.
 func (m *Map) Call(ctx context.Context, node *Node, service string, class transport.Class, request ...[]byte) ([]byte, error) {
-	ctx, cancel := m.WhileAnswering(ctx, node.Name)
+	ctx, cancel := m.WhileRouted(ctx, node)
 	defer cancel()
-	session, err := m.Session(ctx, node)
+	stream, err := m.Open(ctx, node, service, class, false)
 	var answer []byte
 	if err == nil {
-		answer, err = session.Call(ctx, service, class, request...)
+		answer, err = stream.Call(ctx, request...)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("%s: %w", node.Name, context.Cause(ctx))

@@ -21,7 +21,10 @@ const (
 type contact struct {
 	report    Report
 	roundTrip time.Duration
+	trips     trips
+	bearings  map[string]Bearing
 	toRegions map[string]time.Duration
+	unheard   []string
 	// heard is the node's last answer to this one, and rumoured its last answer
 	// to any that has told us.
 	heard, rumoured time.Time
@@ -61,7 +64,7 @@ func (c *contact) paused(lastLook, now time.Time) {
 }
 
 func (c *contact) judge(member Member, now time.Time) *Node {
-	n := &Node{Member: member, Report: c.report, LastHeard: c.since, RoundTrip: c.roundTrip, ToRegions: c.toRegions}
+	n := &Node{Member: member, Report: c.report, LastHeard: c.since, RoundTrip: c.roundTrip, ToRegions: c.toRegions, Bearings: c.bearings, Unheard: c.unheard}
 	within := func(t time.Time, limit time.Duration) bool { return !t.IsZero() && now.Sub(t) < limit+c.roundTrip }
 	excused := now.Before(c.graceUntil)
 	n.Silent = !excused && !within(c.heard, absentAfter)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/netmap/machine"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
 
@@ -24,7 +25,9 @@ type Options struct {
 	Report func() Report
 	// Full says whether this node's store is full. It is called for every View,
 	// so that a publisher learns of it without delay.
-	Full   func() bool
+	Full func() bool
+	// Pulse tells this process's pauses from the network's delays.
+	Pulse  *machine.Pulse
 	Logger *slog.Logger
 }
 
@@ -49,6 +52,9 @@ type Map struct {
 	peers       map[string]*peer
 	lastLook    time.Time
 	subscribers []func(*View)
+	card        card
+	surveys     map[string]*survey // by region
+	peerTraffic float64
 }
 
 // peer is another member, and the goroutine that probes it.
@@ -81,12 +87,14 @@ func (m *Map) drop(name string) {
 
 // New starts to probe and to answer probes, which makes this node present.
 func New(o Options) *Map {
-	m := &Map{options: o, pool: transport.NewPool(o.Transport), peers: map[string]*peer{}, changed: make(chan struct{}, 1)}
+	m := &Map{options: o, pool: transport.NewPool(o.Transport), peers: map[string]*peer{}, surveys: map[string]*survey{}, changed: make(chan struct{}, 1)}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.lastLook = time.Now()
 	m.look()
 	m.options.Transport.Register(probeService, transport.Service{Accept: transport.Calls(m.answerProbe)})
+	m.options.Transport.Register(trainService, transport.Service{Accept: sendTrain})
 	m.work.Go(m.keepLooking)
+	m.work.Go(m.keepSurveying)
 	m.work.Go(m.notify)
 	return m
 }
@@ -194,7 +202,7 @@ func (m *Map) look() *View {
 			m.drop(name)
 		}
 	}
-	m.lastLook = now
+	m.lastLook, v.Self.Bearings = now, m.bearings(v)
 	m.view.Store(v)
 	if old != nil && !sameShape(old, v) {
 		m.logChanges(old, v)

@@ -1,9 +1,6 @@
 package netmap
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // Path is what is known of the way from one region to another.
 type Path struct {
@@ -24,6 +21,8 @@ type Path struct {
 type Bearing struct {
 	// RoundTrip is the shortest to any of its nodes, and 0 if none has been timed.
 	RoundTrip time.Duration `json:"trip,omitempty"`
+	// Rough says that pauses of this node, or of all those, disturbed the timing.
+	Rough bool `json:"rough,omitempty"`
 	// Cut says that all of them are silent.
 	Cut bool `json:"cut,omitempty"`
 	// Loss is on the way there, if LossKnown.
@@ -41,6 +40,7 @@ type Bearing struct {
 // proportion to the number of nodes.
 func (v *View) Path(from, to string) Path {
 	var p Path
+	var trip shortest
 	var witnesses, cut, counted int
 	for _, n := range v.Nodes {
 		other := to
@@ -57,9 +57,7 @@ func (v *View) Path(from, to string) Path {
 		if witnesses++; b.Cut {
 			cut++
 		}
-		if b.RoundTrip > 0 {
-			p.RoundTrip = min(cmp.Or(p.RoundTrip, b.RoundTrip), b.RoundTrip)
-		}
+		trip.offer(b.RoundTrip, b.Rough)
 		if n.Region == from && b.LossKnown {
 			p.Loss, counted = p.Loss+b.Loss, counted+1
 		}
@@ -70,6 +68,6 @@ func (v *View) Path(from, to string) Path {
 	if p.LossKnown = counted > 0; p.LossKnown {
 		p.Loss /= float64(counted)
 	}
-	p.Cut = from != to && witnesses > 0 && cut == witnesses
+	p.RoundTrip, p.Cut = trip.trip, witnesses > 0 && cut == witnesses
 	return p
 }

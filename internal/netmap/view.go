@@ -8,6 +8,12 @@
 // two nodes does not make them fight over each other's topics. Nothing here is
 // trusted for safety: the map only decides when to act.
 //
+// Paths between regions are measured at their ends, and each node's [Bearing]s
+// travel with its answers, so every node knows every path. Round trips come from
+// the probes, loss from TCP's counters, and bandwidth from transfers that the path
+// held back and from trains; see survey.go. A stream can be sent by way of a third
+// node, along a [Route].
+//
 // Readers get an immutable [View].
 package netmap
 
@@ -143,6 +149,10 @@ type Node struct {
 	ToRegions map[string]time.Duration `json:"-"`
 	// Bearings is all that it has measured of each region. Use [View.Path].
 	Bearings map[string]Bearing `json:"-"`
+	// Unheard names the members that do not answer it.
+	Unheard []string `json:"-"`
+	// Route is how to reach it. It is nil, which is directly, in a View.
+	Route *Route `json:"-"`
 }
 
 // View is the map at one moment.
@@ -193,16 +203,6 @@ func Regions(nodes []*Node) []string {
 	}
 	slices.Sort(regions)
 	return slices.Compact(regions)
-}
-
-func (v *View) toRegions() map[string]time.Duration {
-	shortest := map[string]time.Duration{}
-	for _, n := range v.Nodes {
-		if known, ok := shortest[n.Region]; n.Reachable && (!ok || n.RoundTrip < known) {
-			shortest[n.Region] = n.RoundTrip
-		}
-	}
-	return shortest
 }
 
 // Outnumbered reports whether at least half of the nodes with the meta role, or

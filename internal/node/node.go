@@ -190,8 +190,9 @@ func (n *Node) openStore(context.Context) (err error) {
 }
 
 func (n *Node) startLayers(ctx context.Context) (err error) {
+	n.background(n.pulse.Run)
 	n.nodes = netmap.New(netmap.Options{
-		Self: n.self.Name, Members: n.members, Transport: n.transport, Report: n.report, Logger: n.logger,
+		Self: n.self.Name, Members: n.members, Transport: n.transport, Report: n.report, Pulse: &n.pulse, Logger: n.logger,
 		Full: func() bool { return n.store != nil && n.store.Full() },
 	})
 	n.onStop(n.nodes.Close)
@@ -267,7 +268,7 @@ func (n *Node) startUpkeep() {
 		n.onStop(others.Close)
 		n.background(n.keeper.Run)
 	}
-	n.background(n.pulse.Run, n.sample, n.scheduler.Repair, func(ctx context.Context) { n.scheduler.Balance(ctx, n.broker) })
+	n.background(n.sample, n.scheduler.Repair, func(ctx context.Context) { n.scheduler.Balance(ctx, n.broker) })
 	n.background(func(ctx context.Context) { n.scheduler.Confine(ctx, n.broker) })
 	remove := sync.OnceFunc(func() { close(n.removed) })
 	n.nodes.Subscribe(func(v *netmap.View) {

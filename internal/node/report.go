@@ -60,7 +60,7 @@ func (n *Node) sample(ctx context.Context) {
 		r := n.idleReport(limits)
 		r.CPU, r.Starved, r.Crowded = shareOf(gauge.Used, r.Cores), gauge.Starved(), gauge.Crowded()
 		r.Memory = max(shareOf(float64(heap[0].Value.Uint64()), float64(r.MemoryBytes)), shareOf(float64(counters.Resident), float64(limits.Memory)))
-		r.Network = shareOf(usage.Traffic, r.Bandwidth)
+		r.Network = shareOf(usage.Traffic+n.nodes.PeerTraffic(), r.Bandwidth)
 		r.Traffic, r.Topics, r.Shadows = usage.Traffic, usage.Topics, n.router.Summary()
 		if n.keeper != nil {
 			r.Freed = n.keeper.Freed()

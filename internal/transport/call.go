@@ -15,13 +15,18 @@ func (s *Session) Call(ctx context.Context, service string, class Class, request
 	if err != nil {
 		return nil, err
 	}
+	return st.Call(ctx, request...)
+}
+
+// Call is [Session.Call] on a stream that was just opened, which it closes.
+func (st *Stream) Call(ctx context.Context, request ...[]byte) ([]byte, error) {
 	defer st.Close(context.Canceled)
 	if err := st.Send(ctx, request...); err != nil {
 		return nil, err
 	}
 	reply, err := st.Recv(ctx)
 	if errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("service %q sent no reply", service)
+		return nil, fmt.Errorf("service %q sent no reply", st.service)
 	}
 	return reply.keep(), err
 }

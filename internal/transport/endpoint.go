@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -50,6 +51,7 @@ type Endpoint struct {
 	mu       sync.Mutex
 	services map[string]*Service
 	arriving map[arrivalKey]*arrival
+	sessions map[*Session]struct{}
 	guests   map[*Session]struct{}
 }
 
@@ -59,7 +61,8 @@ func Listen(options Options) (*Endpoint, error) {
 		identity: options.Identity, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		proxyFor: httpproxy.FromEnvironment().ProxyFunc(), guestTime: guestTime,
 		http1: make(chan net.Conn), http2: make(chan net.Conn),
-		services: map[string]*Service{}, arriving: map[arrivalKey]*arrival{}, guests: map[*Session]struct{}{},
+		services: map[string]*Service{}, arriving: map[arrivalKey]*arrival{},
+		sessions: map[*Session]struct{}{}, guests: map[*Session]struct{}{},
 	}
 	if options.Listen != "" {
 		if e.identity == nil {
@@ -113,6 +116,7 @@ func (e *Endpoint) enrol(s *Session) error {
 		}
 		e.guests[s] = struct{}{}
 	}
+	e.sessions[s] = struct{}{}
 	e.wg.Add(1)
 	return nil
 }
@@ -122,7 +126,17 @@ func (e *Endpoint) serve(s *Session) {
 	stop := context.AfterFunc(e.ctx, func() { s.Close(ErrClosed) })
 	s.run()
 	stop()
-	e.freeGuestPlace(s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.sessions, s)
+	delete(e.guests, s)
+}
+
+// Sessions lists those that are open, whichever side dialled.
+func (e *Endpoint) Sessions() []*Session {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.sessions))
 }
 
 func (e *Endpoint) acceptLoop() {

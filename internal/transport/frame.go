@@ -37,7 +37,7 @@ const (
 
 // Kinds of frame.
 const (
-	framePing   byte = iota + 1 // value: the sender's clock
+	framePing   byte = iota + 1 // value: the sender's clock; payload: bytes written to the data lanes:8
 	framePong                   // value: that of the ping
 	frameCredit                 // value: charge given back
 	frameOpen                   // value: open flags; payload: length:1 service header

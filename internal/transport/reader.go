@@ -136,9 +136,7 @@ func (s *Session) onPacked(c *channel, l *lane, class Class, f frame) error {
 func (s *Session) onFrame(c *channel, f frame) error {
 	switch f.kind {
 	case framePing:
-		s.pong, s.pongValue = true, f.value
-		s.control.wake(Live)
-		return nil
+		return s.onPing(f)
 	case framePong:
 		return s.onPong(f)
 	case frameCredit:
@@ -163,6 +161,17 @@ func (s *Session) onFrame(c *channel, f frame) error {
 		return st.onClose(f)
 	}
 	return fmt.Errorf("%w: unexpected kind of frame %d", errProtocol, f.kind)
+}
+
+func (s *Session) onPing(f frame) error {
+	if len(f.payload) != 8 {
+		return fmt.Errorf("%w: a ping of %d bytes", errProtocol, len(f.payload))
+	}
+	_, received := s.data.totals()
+	s.backlog.pinged(time.Now(), binary.BigEndian.Uint64(f.payload), received)
+	s.pong, s.pongValue = true, f.value
+	s.control.wake(Live)
+	return nil
 }
 
 func (s *Session) onPong(f frame) error {

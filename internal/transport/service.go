@@ -95,7 +95,7 @@ func (e *Endpoint) knows(peer Peer) bool {
 	})
 }
 
-// freeGuestPlace is for a session that has ended, or whose peer has become known.
+// freeGuestPlace is for a session whose peer has become known.
 func (e *Endpoint) freeGuestPlace(s *Session) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

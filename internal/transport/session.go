@@ -44,6 +44,8 @@ type Stats struct {
 	// SentBytes and ReceivedBytes are counted after compression and encryption.
 	SentBytes, ReceivedBytes uint64
 	Streams                  int
+	// Backlogged says that the peer has for a while sent more than could arrive.
+	Backlogged bool
 }
 
 // lane is one of a session's connections.
@@ -112,6 +114,7 @@ type Session struct {
 	ping, pong          bool // one is due
 	pongValue           uint64
 	roundTrip, lastTrip time.Duration
+	backlog             backlog
 
 	owed        map[uint64]int // credit to give back, by stream
 	owedBytes   int
@@ -298,7 +301,7 @@ func (s *Session) RoundTrip() time.Duration {
 func (s *Session) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats := Stats{Streams: len(s.streams)}
+	stats := Stats{Streams: len(s.streams), Backlogged: s.backlog.lasts(time.Now())}
 	for _, l := range s.lanes {
 		stats.SentBytes += l.wire.sent.Load()
 		stats.ReceivedBytes += l.wire.received.Load()

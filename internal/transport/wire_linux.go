@@ -38,6 +38,17 @@ var sendBuffer = sync.OnceValue(func() int {
 	return granted
 })
 
+func tcpState(fd int) (TCP, bool) {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return TCP{}, false
+	}
+	return TCP{
+		Packets: uint64(info.Data_segs_out), Lost: uint64(info.Total_retrans - min(info.Dsack_dups, info.Total_retrans)),
+		Window: uint64(info.Snd_cwnd) * uint64(info.Snd_mss), Pace: info.Pacing_rate,
+	}, true
+}
+
 // lastNumber returns 0 for a setting that cannot be read.
 func lastNumber(path string) int {
 	text, _ := os.ReadFile(path)

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -174,7 +175,8 @@ func (s *Session) rest(l *lane, pause *time.Timer, wait time.Duration) time.Dura
 // fillControl adds the frames that go ahead of all streams.
 func (s *Session) fillControl(b *batch) {
 	if s.ping {
-		b.buf = appendFrameHeader(b.buf, framePing, 0, uint64(time.Since(s.started)), 0)
+		sent, _ := s.data.totals()
+		b.buf = binary.BigEndian.AppendUint64(appendFrameHeader(b.buf, framePing, 0, uint64(time.Since(s.started)), 8), sent)
 	}
 	if s.pong {
 		b.buf = appendFrameHeader(b.buf, framePong, 0, s.pongValue, 0)

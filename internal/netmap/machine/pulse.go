@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// Beat is the pause between two of a Pulse's timers. A stall is counted from when
+	// beat is the pause between two of a Pulse's timers. A stall is counted from when
 	// the timer was due, so it may have been this much longer.
-	Beat = 20 * time.Millisecond
+	beat = 20 * time.Millisecond
 	// punctual is the lateness that a timer has on an idle machine.
 	punctual = 3 * time.Millisecond
 )
@@ -19,21 +19,24 @@ type Pulse struct {
 	mu    sync.Mutex
 	due   time.Time
 	total time.Duration
+	// late is by how much the last timer was.
+	late time.Duration
 }
 
 // Run beats until the context ends.
 func (p *Pulse) Run(ctx context.Context) {
 	defer p.expect(time.Time{})
 	for ctx.Err() == nil {
-		p.expect(time.Now().Add(Beat))
-		time.Sleep(Beat)
+		p.expect(time.Now().Add(beat))
+		time.Sleep(beat)
 	}
 }
 
 func (p *Pulse) expect(due time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.total, p.due = p.total+p.overdue(), due
+	p.late = p.overdue()
+	p.total, p.due = p.total+p.late, due
 }
 
 func (p *Pulse) overdue() time.Duration {
@@ -49,4 +52,14 @@ func (p *Pulse) Stalled() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.total + p.overdue()
+}
+
+// Held is the longest that a stall can have held up what the process does now.
+func (p *Pulse) Held() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if late := p.late + p.overdue(); late > 0 {
+		return late + beat
+	}
+	return 0
 }
