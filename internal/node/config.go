@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/store"
+	"github.com/longhaul-mq/longhaul/internal/tier/bucket"
 )
 
 // Version is the release that this binary was built from.
@@ -83,6 +84,11 @@ type Config struct {
 	// ScrubEvery is the pause between two checks of all that the store holds.
 	ScrubEvery time.Duration
 
+	// S3 says how to reach the buckets for cold segments. OpenBucket, if set, takes
+	// the place of its client.
+	S3         bucket.Settings
+	OpenBucket func(endpoint, region, name string) (bucket.Bucket, error)
+
 	Logger *slog.Logger
 }
 
@@ -112,6 +118,9 @@ func (c *Config) check() error {
 		return invalid("the first node needs the meta role, or --etcd")
 	case (c.EtcdCert == "") != (c.EtcdKey == ""):
 		return invalid("--etcd-cert and --etcd-key go together")
+	}
+	if err := c.S3.Check(); err != nil {
+		return invalid("--s3-endpoint: %v", err)
 	}
 	for kind, name := range map[string]string{"cluster": c.Cluster, "node": c.Name, "region": c.Region, "zone": c.Zone} {
 		if name == "" {

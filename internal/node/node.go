@@ -36,6 +36,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/store"
+	"github.com/longhaul-mq/longhaul/internal/tier"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 	"github.com/longhaul-mq/longhaul/internal/txn"
@@ -67,6 +68,7 @@ type Node struct {
 	scheduler   *scheduler.Scheduler
 	pilot       *pilot.Pilot
 	broker      *topic.Broker
+	tier        *tier.Service
 	router      *shadow.Router
 	schemas     *schema.Registry
 	txns        *txn.Service
@@ -209,8 +211,9 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 
 	stores := remote.New(n.nodes, n.store, transport.Live)
 	n.onStop(stores.Close)
+	n.startTier()
 	n.broker = topic.NewBroker(topic.Options{
-		Node: n.self.Name, Catalog: n.catalog, Cluster: n.scheduler, Stores: stores,
+		Node: n.self.Name, Catalog: n.catalog, Cluster: n.scheduler, Stores: stores, Archive: n.tier,
 		Memory: n.config.Memory, SegmentBytes: n.config.segmentBytes(), Logger: n.logger,
 	})
 	n.router = shadow.NewRouter(shadow.Options{

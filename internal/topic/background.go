@@ -144,6 +144,7 @@ func (b *Broker) sweep(ctx context.Context) {
 			if !t.placement.Full() {
 				if routine {
 					t.retain(now)
+					t.cool(now) // A deletion lag may outlast its policy.
 				}
 			} else if kept := t.squeeze(now, cutoff); !kept.IsZero() && (oldest.IsZero() || kept.Before(oldest)) {
 				oldest = kept
@@ -198,7 +199,7 @@ func (b *Broker) stalls() map[names.Topic]log.Stall {
 // Conditions reports topics that cannot confirm, once for all of them, and
 // retention that a full disk has cut short within the last hour.
 func (b *Broker) Conditions() []health.Condition {
-	var conditions []health.Condition
+	conditions := b.coldConditions()
 	stalled := health.Condition{
 		Code: "topics-stalled", Severity: health.Critical, Subject: b.env.Node,
 		Advice: "Bring the missing stores or metadata nodes back. Publishing resumes by itself, and nothing acknowledged is lost.",

@@ -33,6 +33,8 @@ type Options struct {
 	Catalog *catalog.Catalog
 	Cluster Cluster
 	Stores  log.Stores
+	// Archive may be nil if no topic ever has a bucket.
+	Archive Archive
 	// Memory is the node's budget in bytes. A quarter may hold unconfirmed
 	// entries, of which one topic may take a quarter. A sixteenth caches confirmed
 	// ones, and another holds those that wait for a publish rate.
@@ -60,6 +62,7 @@ type Observer struct {
 type Broker struct {
 	catalog *catalog.Catalog
 	cluster Cluster
+	archive Archive
 	env     *log.Env
 	logger  *slog.Logger
 
@@ -98,9 +101,9 @@ func NewBroker(o Options) *Broker {
 		o.SegmentBytes = defaultSegmentBytes
 	}
 	b := &Broker{
-		catalog: o.Catalog, cluster: o.Cluster, logger: o.Logger,
+		catalog: o.Catalog, cluster: o.Cluster, archive: o.Archive, logger: o.Logger,
 		env: &log.Env{
-			Node: o.Node, Stores: o.Stores, Metadata: o.Catalog.Logs(), Clock: log.SystemClock{},
+			Node: o.Node, Stores: o.Stores, Archive: o.Archive, Metadata: o.Catalog.Logs(), Clock: log.SystemClock{},
 			Cache: log.NewCache(o.Memory / 16), Random: rand.Uint64, SegmentBytes: o.SegmentBytes,
 		},
 		unconfirmed: semaphore.NewWeighted(o.Memory / 4), topicShare: o.Memory / 16,

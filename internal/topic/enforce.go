@@ -16,6 +16,9 @@ import (
 // only ack: what they leave behind goes when free finds that nobody needs it.
 func (t *Topic) enforce(ctx context.Context, now time.Time) error {
 	p := t.Policy()
+	if p.Cold.To != "" {
+		t.cool(now)
+	}
 	err := errors.Join(t.expireSubscriptions(ctx, p, now), t.expireEntries(ctx, p, now), t.evict(ctx, p), t.checkQuotas(ctx, now))
 	if p.Retention.Explicit || p.CompactionThreshold > 0 {
 		t.retain(now)

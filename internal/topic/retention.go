@@ -160,12 +160,15 @@ func (t *Topic) free(k keep, now time.Time) (f freeing) {
 // retain applies the topic's retention. An open segment takes a few calls: it is
 // sealed, then passed by a checkpoint, then freed.
 func (t *Topic) retain(now time.Time) {
-	f := t.free(t.keepAt(now), now)
-	if !f.spent && !f.ripe {
-		return
+	if f := t.free(t.keepAt(now), now); f.spent || f.ripe {
+		t.sealIfHarmless(f.extent, now)
 	}
+}
+
+// sealIfHarmless ends the open segment unless that would be felt, or was done lately.
+func (t *Topic) sealIfHarmless(e log.Extent, now time.Time) {
 	age := func(millis int64) time.Duration { return now.Sub(time.UnixMilli(millis)) }
-	harmless := age(f.extent.Confirmed.Time) >= sealAfterPause || age(f.extent.OpenTime) >= sealAfterAge
+	harmless := age(e.Confirmed.Time) >= sealAfterPause || age(e.OpenTime) >= sealAfterAge
 	if harmless && age(t.upkeep.sealed.Load()) >= sealEvery && t.broker.rounds.seals.Add(-1) >= 0 {
 		t.upkeep.sealed.Store(now.UnixMilli())
 		t.log.Seal()
@@ -174,9 +177,11 @@ func (t *Topic) retain(now time.Time) {
 
 // squeeze is retain on a full disk. Unless someone chose the topic's retention, it
 // also frees what is older than the cutoff, and returns the time of the oldest
-// segment that a later cutoff would free.
+// segment that a later cutoff would free. A log is only freed from its start, so a
+// topic that uses S3 is never cut: it makes room by moving more there.
 func (t *Topic) squeeze(now, cutoff time.Time) (oldestKept time.Time) {
-	k, optional := t.keepAt(now), !t.Policy().Retention.Explicit && !t.IsJournal()
+	t.cool(now)
+	k, optional := t.keepAt(now), !t.Policy().Retention.Explicit && !t.IsJournal() && !t.HasBucket() && t.Tiers().ColdBytes == 0
 	cut := optional && cutoff.After(k.since)
 	if cut {
 		k.since = cutoff

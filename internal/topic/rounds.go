@@ -49,7 +49,7 @@ type upkeep struct {
 func (t *Topic) governed() bool {
 	p := t.Policy()
 	timed := p.Retention.Explicit || p.TTL > 0 || p.SubscriptionExpiry > 0 || p.Inactive.Delete ||
-		p.CompactionThreshold > 0
+		p.CompactionThreshold > 0 || p.Cold.To != ""
 	return (timed || p.SizeQuota.Limit > 0 || p.AgeQuota.Limit > 0) && !t.IsJournal()
 }
 

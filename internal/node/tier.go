@@ -1,0 +1,29 @@
+package node
+
+import (
+	"github.com/longhaul-mq/longhaul/internal/log/remote"
+	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/tier"
+	"github.com/longhaul-mq/longhaul/internal/transport"
+)
+
+// startTier starts the node's part in tiering. Only brokers ever reach S3, and the
+// first live one by name sweeps for the cluster.
+func (n *Node) startTier() {
+	stores := remote.New(n.nodes, n.store, transport.Bulk)
+	n.onStop(stores.Close)
+	open := n.config.OpenBucket
+	if open == nil {
+		open = n.config.S3.Open
+	}
+	n.tier = tier.New(tier.Options{
+		Meta: n.meta, Catalog: n.catalog, Stores: stores, Cluster: string(n.authority.Fingerprint())[:16], Open: open,
+		Leads: func() bool {
+			v := n.nodes.View()
+			live := v.Where(func(other *netmap.Node) bool { return other.Has(netmap.Broker) && other.Presence != netmap.Absent })
+			return len(live) > 0 && live[0] == v.Self
+		},
+		Memory: n.config.Memory, Logger: n.logger,
+	})
+	n.background(n.tier.Run)
+}
