@@ -32,7 +32,7 @@ var (
 
 // statuses is the one table from errors to HTTP statuses. The first match wins,
 // and anything else is a 500.
-var statuses = slices.Concat(schemaStatuses, txnStatuses, policyStatuses, subscriptionStatuses, linkStatuses, commonStatuses)
+var statuses = slices.Concat(schemaStatuses, txnStatuses, policyStatuses, subscriptionStatuses, linkStatuses, mapStatuses, commonStatuses)
 
 type errorStatus struct {
 	status int

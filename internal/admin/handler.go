@@ -39,6 +39,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/pilot"
 	"github.com/longhaul-mq/longhaul/internal/proof"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/schema"
@@ -71,6 +72,7 @@ type Options struct {
 	Proof     *proof.Service
 	Roster    *membership.Roster
 	Scheduler *scheduler.Scheduler
+	Pilot     *pilot.Pilot
 	Meta      *meta.Store
 	// Health returns all of the cluster's conditions, those of links included, and
 	// OwnHealth those that this node knows of without asking another.

@@ -7,11 +7,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/longhaul-mq/longhaul/internal/navigator"
+	"github.com/longhaul-mq/longhaul/internal/pilot"
 	"github.com/longhaul-mq/longhaul/internal/proof"
 )
 
 // metric is a series for each T. No label names a topic, so their number is
-// bounded by the links and the namespaces that these were granted.
+// bounded by the regions, the links and the namespaces that these were granted.
 type metric[T any] struct {
 	name, help string
 	kind       prometheus.ValueType
@@ -82,19 +84,40 @@ var watermarkMetrics = []metric[proof.Watermark]{
 		}},
 }
 
+var needMetrics = []metric[navigator.Need]{
+	{"longhaul_region_brokers_needed", "Brokers that the region needs for the topics that belong there; the same on every node.", gauge,
+		func(n *navigator.Need) float64 { return float64(n.Need) }},
+	{"longhaul_region_brokers", "Brokers in the region that take topics; the same on every node.", gauge, func(n *navigator.Need) float64 { return float64(n.Have) }},
+}
+
+var pilotMetrics = []metric[pilot.Pilot]{
+	{"longhaul_scheduler_paused", "1 if planned moves are stopped.", gauge, func(p *pilot.Pilot) float64 { return oneIf(p.Paused()) }},
+}
+
+var moveMetrics = []metric[uint64]{
+	{"longhaul_topic_moves_total", "Topics that this node has handed over or taken over.", counter, func(count *uint64) float64 { return float64(*count) }},
+}
+
 func collect[T any](out chan<- prometheus.Metric, metrics []metric[T], subject *T, labels prometheus.Labels) {
 	for _, m := range metrics {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(m.name, m.help, nil, labels), m.kind, m.value(subject))
 	}
 }
 
-// linkCollector is a prometheus.Collector whose series come and go.
-type linkCollector struct{ *server }
+// collector is a prometheus.Collector whose series come and go.
+type collector struct{ *server }
 
-func (linkCollector) Describe(chan<- *prometheus.Desc) {}
+func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c linkCollector) Collect(out chan<- prometheus.Metric) {
+func (c collector) Collect(out chan<- prometheus.Metric) {
 	cluster := c.Catalog.Cluster()
+	collect(out, pilotMetrics, c.Pilot, prometheus.Labels{"cluster": cluster})
+	for _, need := range c.Pilot.BrokersNeeded() {
+		collect(out, needMetrics, &need, prometheus.Labels{"cluster": cluster, "region": need.Region})
+	}
+	for reason, count := range c.Scheduler.MoveCounts() {
+		collect(out, moveMetrics, &count, prometheus.Labels{"cluster": cluster, "reason": string(reason)})
+	}
 	for _, l := range c.Proof.BrokerLinks() {
 		collect(out, linkMetrics, &l, prometheus.Labels{"cluster": cluster, "remote_cluster": l.Cluster})
 	}
@@ -105,10 +128,10 @@ func (c linkCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// metrics reports on this node alone: Prometheus scrapes each, and adds them up.
+// metrics calls no other node: Prometheus scrapes each.
 func (s *server) metrics(r *http.Request) (any, error) {
 	registry := prometheus.NewRegistry()
-	if err := registry.Register(linkCollector{s}); err != nil {
+	if err := registry.Register(collector{s}); err != nil {
 		return nil, err
 	}
 	page := &answer{header: http.Header{}}

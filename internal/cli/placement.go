@@ -139,7 +139,7 @@ func newTopicMoveCommand() *cobra.Command {
 		Short: "Hand a topic to another broker",
 		Long: `Hand a topic to another broker. Its clients are redirected, and nothing is lost
 or repeated. A partitioned topic moves whole; name TOPIC-partition-N to move one
-partition. The topic is not pinned: the balancer may move it again.`,
+partition. The scheduler may move it again, unless 'longhaul topic pin' holds it.`,
 		Example: "  longhaul topic move greetings --to west-1",
 		Args:    positional("TOPIC"),
 	}

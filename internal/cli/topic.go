@@ -20,7 +20,7 @@ func newTopicCommand() *cobra.Command {
 	return group("topic", "Manage topics",
 		newTopicListCommand(), newTopicCreateCommand(), newTopicDescribeCommand(), newTopicStatsCommand(), newTopicPeekCommand(),
 		newTopicSetCommand(), newGrantCommand(policy.OnTopic), newRevokeCommand(policy.OnTopic), newTopicGrowCommand(),
-		newTopicWhereCommand(), newTopicMoveCommand(), newTopicUnloadCommand(),
+		newTopicWhereCommand(), newTopicMoveCommand(), newTopicPinCommand(), newTopicUnpinCommand(), newTopicUnloadCommand(),
 		newTopicCompactCommand(), newTopicTerminateCommand(), newTopicTrimCommand(), newTopicTruncateCommand(), newTopicDeleteCommand())
 }
 
