@@ -102,18 +102,23 @@ func (m *Map) Open(ctx context.Context, node *Node, service string, class transp
 	return session.Open(service, options)
 }
 
-// Caller returns the member that called Open for a stream, with the route back to it, or
-// nil if this node does not know it yet.
+// Opener names the member that called Open for a stream.
+func Opener(stream *transport.Stream) string {
+	return cmp.Or(string(stream.Header()), stream.Session().Peer().Node)
+}
+
+// Caller returns a stream's Opener with the route back to it, or nil if this node does
+// not know every node on that yet.
 func (m *Map) Caller(stream *transport.Stream) *Node {
 	v := m.View()
-	last := v.Node(stream.Session().Peer().Node)
-	if last == nil || len(stream.Header()) == 0 {
-		return last
+	first, last := v.Node(Opener(stream)), v.Node(stream.Session().Peer().Node)
+	switch {
+	case first == nil || last == nil:
+		return nil
+	case first == last:
+		return first
 	}
-	if first := v.Node(string(stream.Header())); first != nil {
-		return first.By(NewRoute("", &last.Member))
-	}
-	return nil
+	return first.By(NewRoute("", &last.Member))
 }
 
 // ServeForwarding lets other members send streams by way of this one, for as long as

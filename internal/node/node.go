@@ -201,6 +201,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	if n.scheduler, err = scheduler.New(ctx, n.meta, n.nodes, n.catalog, n.logger); err != nil {
 		return err
 	}
+	n.nodes.ServeForwarding(func(ns string) bool { return n.scheduler.Admits(names.Namespace(ns), n.self.Region) })
 	n.roster = membership.Open(membership.Options{
 		Meta: n.meta, Members: n.members, Nodes: n.nodes, Catalog: n.catalog, Scheduler: n.scheduler,
 		Authority: n.authority, Transport: n.transport, Etcd: n.dir.Etcd,

@@ -263,6 +263,8 @@ func (c *Copy) CatchUp(ctx context.Context) (current bool, err error) {
 type Status struct {
 	// LostSince is when it last had an owner; zero while it has one.
 	LostSince time.Time `json:"lost_since,omitzero"`
+	// Via is the region through which the entries come, if they take a detour.
+	Via string `json:"via,omitempty"`
 	// End is how far the topic is known to be readable, and Lag how many of
 	// those entries are still on their way.
 	End uint64 `json:"end"`
@@ -278,6 +280,9 @@ func (c *Copy) Status() Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := Status{LostSince: c.lostAt, End: c.end.Load(), ReceivedBytes: c.received}
+	if c.owner != nil && c.owner.Via() != nil {
+		s.Via = c.owner.Via().Region
+	}
 	s.Lag = s.End - min(c.offered, s.End)
 	for _, t := range c.trails {
 		if last := len(s.Trailing) - 1; last >= 0 && s.Trailing[last][1] >= t.FirstOffset {

@@ -75,9 +75,9 @@ func Answer[Question any](endpoint *transport.Endpoint, service string, answer f
 
 // AnswerInParts serves Call with an answer that is in pieces.
 func AnswerInParts[Question any](endpoint *transport.Endpoint, service string, answer func(context.Context, Question) ([][]byte, error)) {
-	endpoint.Register(service, transport.Service{
-		Accept: transport.CallsInParts(func(ctx context.Context, session *transport.Session, request []byte) ([][]byte, error) {
-			ctx, cancel := accepting(ctx, session.Peer().Node)
+	endpoint.Register(service, transport.Service{Accept: func(stream *transport.Stream) {
+		transport.CallsInParts(func(ctx context.Context, _ *transport.Session, request []byte) ([][]byte, error) {
+			ctx, cancel := accepting(ctx, netmap.Opener(stream))
 			defer cancel()
 			var question Question
 			if err := json.Unmarshal(request, &question); err != nil {
@@ -88,8 +88,8 @@ func AnswerInParts[Question any](endpoint *transport.Endpoint, service string, a
 				return nil, errorTable.Export(err)
 			}
 			return reply, nil
-		}),
-	})
+		})(stream)
+	}})
 }
 
 // Prober is a sink that can check on its client. Probe returns once the client

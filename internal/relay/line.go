@@ -39,7 +39,7 @@ const (
 )
 
 // Line is a conversation between two brokers. It ends within about a second of
-// the other falling silent.
+// the other falling silent, and when its route is given up.
 type Line struct {
 	// Peer is the broker at the other end.
 	Peer *netmap.Node
@@ -80,7 +80,7 @@ type Handler struct {
 
 func newLine(nodes *netmap.Map, peer *netmap.Node, stream *transport.Stream) *Line {
 	l := &Line{Peer: peer, stream: stream}
-	l.ctx, l.cancel = nodes.WhileAnswering(context.Background(), peer.Name)
+	l.ctx, l.cancel = nodes.WhileRouted(context.Background(), peer)
 	context.AfterFunc(l.ctx, func() { stream.Close(context.Cause(l.ctx)) })
 	return l
 }
@@ -88,13 +88,9 @@ func newLine(nodes *netmap.Map, peer *netmap.Node, stream *transport.Stream) *Li
 // Dial opens a line to a service of another broker, and waits for its welcome.
 // The caller must then call Handle.
 func Dial(ctx context.Context, nodes *netmap.Map, peer *netmap.Node, service string, hello, welcome any) (*Line, error) {
-	ctx, cancel := nodes.WhileAnswering(ctx, peer.Name)
+	ctx, cancel := nodes.WhileRouted(ctx, peer)
 	defer cancel()
-	session, err := nodes.Session(ctx, peer)
-	if err != nil {
-		return nil, fromPeer(peer.Name, err)
-	}
-	stream, err := session.Open(service, transport.StreamOptions{Compress: peer.Region != nodes.View().Self.Region})
+	stream, err := nodes.Open(ctx, peer, service, transport.Live, peer.Region != nodes.View().Self.Region)
 	if err != nil {
 		return nil, fromPeer(peer.Name, err)
 	}
@@ -113,7 +109,7 @@ func Dial(ctx context.Context, nodes *netmap.Map, peer *netmap.Node, service str
 // that Dial then returns. What it sends meanwhile follows the welcome.
 func Listen[Hello any](endpoint *transport.Endpoint, nodes *netmap.Map, service string, accept func(context.Context, *Line, Hello) (any, Handler, error)) {
 	endpoint.Register(service, transport.Service{Accept: func(stream *transport.Stream) {
-		peer := nodes.View().Node(stream.Session().Peer().Node)
+		peer := nodes.Caller(stream)
 		if peer == nil {
 			stream.Close(errors.New("the caller is not a member of the cluster yet"))
 			return

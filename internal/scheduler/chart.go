@@ -1,18 +1,45 @@
 package scheduler
 
 import (
+	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 )
 
+// charts remembers the latest chart, and the view that it was drawn from.
+type charts struct {
+	mu     sync.Mutex
+	view   *netmap.View
+	latest *navigator.Map
+}
+
 // Chart is the navigator's map of the cluster as this node sees it. It is shared,
 // so Clone it to change it. A node's Base is all that it uses, its topics included.
+// Its version counts the changes that this node has seen.
 func (s *Scheduler) Chart() *navigator.Map {
-	prices, _ := s.catalog.Prices()
-	return draw(s.nodes.View(), prices, s.ownerRegions())
+	c := &s.charts
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if v := s.nodes.View(); v != c.view {
+		prices, _ := s.catalog.Prices()
+		c.view, c.latest = v, succeed(c.latest, draw(v, prices, s.ownerRegions()))
+	}
+	return c.latest
+}
+
+// succeed numbers the next chart, or keeps the last if nothing has changed.
+func succeed(last, next *navigator.Map) *navigator.Map {
+	if last != nil {
+		if next.Version = last.Version; reflect.DeepEqual(last, next) {
+			return last
+		}
+	}
+	next.Version++
+	return next
 }
 
 func draw(v *netmap.View, prices catalog.Prices, ownerRegions []string) *navigator.Map {

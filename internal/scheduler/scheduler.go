@@ -27,7 +27,8 @@ type Scheduler struct {
 	moves   *meta.CachedTable[Moved]
 	logger  *slog.Logger
 
-	memo memo
+	memo   memo
+	charts charts
 
 	made     moveCounts
 	forecast atomic.Pointer[Forecast]

@@ -50,6 +50,7 @@ type Options struct {
 type Router struct {
 	options Options
 	region  *regional.Region
+	detours *scheduler.Detours
 	// self is this broker, and here its region.
 	self, here string
 
@@ -76,7 +77,7 @@ type subscriptionKey struct {
 func NewRouter(o Options) *Router {
 	self := o.Nodes.View().Self
 	r := &Router{
-		options: o, self: self.Name, here: self.Region, shadows: map[segment.LogID]*shadow{},
+		options: o, detours: o.Scheduler.NewDetours(), self: self.Name, here: self.Region, shadows: map[segment.LogID]*shadow{},
 		reserved: map[subscriptionKey]reservation{}, watched: map[subscriptionKey]*homeWatch{},
 	}
 	r.named.started = map[*namedConsumer]struct{}{}
@@ -92,6 +93,7 @@ func NewRouter(o Options) *Router {
 		stopFeeding()
 	}
 	r.background.Go(func() { r.review(ctx) })
+	r.background.Go(func() { r.detours.Steer(ctx) })
 	r.background.Go(func() { r.followNamed(ctx) })
 	r.background.Go(func() { r.followPolicies(ctx) })
 	return r

@@ -6,6 +6,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/regional"
 	"github.com/longhaul-mq/longhaul/internal/relay"
+	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
@@ -67,6 +68,7 @@ func (r *Router) relayConsumer(ctx context.Context, home string, ref regional.Re
 	if node == nil {
 		return nil, fmt.Errorf("%w: broker %s has left", topic.ErrClosed, home)
 	}
+	node = r.detours.Route(ref.Topic.Namespace(), node, scheduler.Inbound)
 	line, err := relay.Dial(ctx, r.options.Nodes, node, consumeService, consumeHello{ref, o}, new(struct{}))
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/regional"
 	"github.com/longhaul-mq/longhaul/internal/relay"
+	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -200,8 +201,11 @@ func (s *shadow) shutDown() {
 func (s *shadow) owner(ctx context.Context, takeOver bool) (*netmap.Node, error) {
 	o := &s.router.options
 	location, found, err := o.Broker.Owner(ctx, s.ref.Topic, s.ref.Log)
-	if node := o.Nodes.View().Node(location.Node); err != nil || found && node != nil {
-		return node, err
+	if err != nil {
+		return nil, err
+	}
+	if node := o.Nodes.View().Node(location.Node); found && node != nil {
+		return s.routed(node, scheduler.Inbound), nil
 	}
 	if takeOver {
 		// The old owner may return first, or another broker get there.
@@ -210,11 +214,15 @@ func (s *shadow) owner(ctx context.Context, takeOver bool) (*netmap.Node, error)
 		_, err = o.Broker.Open(ctx, s.ref.Topic, false)
 		if moved, ok := errors.AsType[*topic.MovedError](err); ok {
 			if node := o.Nodes.View().Node(moved.To.Node); node != nil {
-				return node, nil
+				return s.routed(node, scheduler.Inbound), nil
 			}
 		}
 	}
 	return nil, errors.Join(topic.ErrClosed, errNoOwner, err)
+}
+
+func (s *shadow) routed(node *netmap.Node, direction scheduler.Direction) *netmap.Node {
+	return s.router.detours.Route(s.ref.Topic.Namespace(), node, direction)
 }
 
 var errNoOwner = errors.New("the topic's owner cannot be reached")
@@ -247,7 +255,7 @@ func atOwner[T any](ctx context.Context, s *shadow, request func(*netmap.Node) (
 func (s *shadow) Produce(ctx context.Context, info topic.ProducerInfo, sink topic.ProducerSink) (relay.Producer, error) {
 	info.Relay, info.Region = s.router.self, s.router.here
 	line, err := atOwner(ctx, s, func(owner *netmap.Node) (*relay.Line, error) {
-		return relay.Dial(ctx, s.router.options.Nodes, owner, produceService, produceHello{s.ref, info}, new(struct{}))
+		return relay.Dial(ctx, s.router.options.Nodes, s.routed(owner, scheduler.Outbound), produceService, produceHello{s.ref, info}, new(struct{}))
 	})
 	if err != nil {
 		return nil, err
