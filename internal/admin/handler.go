@@ -44,6 +44,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/schema"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
+	"github.com/longhaul-mq/longhaul/internal/tier"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/txn"
 )
@@ -70,6 +71,7 @@ type Options struct {
 	Links     *link.Manager
 	Failover  *failover.Service
 	Proof     *proof.Service
+	Tier      *tier.Service
 	Roster    *membership.Roster
 	Scheduler *scheduler.Scheduler
 	Pilot     *pilot.Pilot

@@ -125,13 +125,15 @@ func internalInfo(t *topic.Topic, scope shadow.Scope) client.InternalInfo {
 }
 
 // ledgersOf returns at least one ledger. They share the topic's size by their entries.
+// One is offloaded when all that it retains is in S3.
 func ledgersOf(t *topic.Topic, in *topic.Stats) []client.Ledger {
 	var ledgers []client.Ledger
+	coldEnd := t.Tiers().ColdEnd
 	for end := in.End; ; {
 		last := idAt(t, max(end, in.Start+1)-1)
 		entries := min(uint64(last.Entry)+1, end-in.Start)
 		size := int64(float64(in.Bytes) * float64(entries) / float64(max(in.End-in.Start, 1)))
-		ledgers = append([]client.Ledger{{ID: last.Ledger, Entries: entries, Size: size}}, ledgers...)
+		ledgers = append([]client.Ledger{{ID: last.Ledger, Entries: entries, Size: size, Offloaded: entries > 0 && end <= coldEnd}}, ledgers...)
 		if end -= entries; end == in.Start {
 			return ledgers
 		}

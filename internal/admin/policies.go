@@ -142,13 +142,15 @@ var neverUnset = []string{"max_topics", "schema_auto_update"}
 func (s *server) getPolicy(r *http.Request, of subject, f policy.Field) (any, error) {
 	applied, err := option(r, "applied", false)
 	global, globalErr := option(r, "isGlobal", false)
-	value, err := f.Get(&s.config(of).Policy), cmp.Or(err, globalErr)
+	value, err := s.ownValue(of, f), cmp.Or(err, globalErr)
 	if shared, overridden := s.config(of).Overridden[f.Name]; overridden && global && !applied {
 		if value = nil; string(shared) != "null" {
 			value = shared
 		}
 	}
 	switch {
+	case applied && f.Name == "offload_policies":
+		return s.appliedOffload(of), err
 	case err != nil || value != nil:
 		return value, err
 	case applied && f.Name == "replication":
@@ -223,6 +225,7 @@ func (s *server) patchPolicies(r *http.Request, of subject) (any, error) {
 		return nil, err
 	}
 	return nil, s.editPolicies(r, of, func(c *catalog.Config) error {
+		before := c.Policy
 		for name, text := range changes {
 			f, ok := policy.FieldNamed(name)
 			switch {
@@ -239,7 +242,7 @@ func (s *server) patchPolicies(r *http.Request, of subject) (any, error) {
 				return err
 			}
 		}
-		return nil
+		return s.checkDestination(of, &before, c.Policy)
 	})
 }
 
@@ -278,6 +281,10 @@ func (s *server) editPolicies(r *http.Request, of subject, edit func(*catalog.Co
 	return s.configure(r, of, func(c *catalog.Config) error {
 		before := c.Policy
 		if err := edit(c); err != nil {
+			return err
+		}
+		c.Policy.Supersede(&before)
+		if err := cmp.Or(s.permitBucket(r, &before, &c.Policy), s.checkPlacement(of, &before, c)); err != nil {
 			return err
 		}
 		if size, limit := c.Policy.MaxMessageSize, s.Catalog.Defaults().MaxMessageSize; size != before.MaxMessageSize && size != nil && *size > limit {

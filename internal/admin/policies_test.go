@@ -63,7 +63,7 @@ func sampleOf(f policy.Field) string {
 		"replication":               `["standalone"]`,
 		"offload_policies":          `{"managedLedgerOffloadDriver":"aws-s3"}`,
 		"goal":                      `"cost"`,
-		"regions":                   `["local"]`,
+		"regions":                   `["default"]`,
 		"cold_to":                   `"s3://bucket/prefix"`,
 	}[f.Name]
 }
@@ -192,6 +192,10 @@ func testPolicyRefusals(t *testing.T, api restAt, ns, topic string) {
 		{"POST /brokers/configuration/zookeeperServers/x", "", 412, "non-dynamic"},
 		{"POST /brokers/configuration/maxMessageSize/big", "", 412, "whole number"},
 		{"POST /brokers/configuration/ownerRegions/moon", "", 412, "no region"},
+		{"POST " + ns + "/allowedRegions", `["moon"]`, 412, "moon"},
+		{"POST " + ns + "/coldTo", `"moon"`, 412, "moon"},
+		{"POST " + ns + "/offloadPolicies", `{"managedLedgerOffloadDriver": "azureblob"}`, 412, "azureblob"},
+		{"POST " + topic + "/offloadPolicies", `{"s3ManagedLedgerOffloadCredentialId": "x"}`, 412, "s3ManagedLedgerOffloadCredentialId"},
 		{"GET /functions/public/default", "", 501, "Functions"},
 		{"GET /clusters/moon", "", 404, "does not exist"},
 	} {

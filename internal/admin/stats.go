@@ -157,7 +157,7 @@ func (s *server) measuredStats(t *topic.Topic, scope shadow.Scope, o client.Stat
 	in, policy := t.Stats(), t.Policy()
 	out := client.TopicStats{
 		Inflow: inflow(in.Rates), MessagesIn: in.MessagesIn, BytesIn: in.BytesIn, AverageSize: averageSize(inflow(in.Rates)),
-		Created: int64(s.Catalog.Whole(t.Name()).Created) * 1000, StorageSize: in.Bytes, Entries: in.End - in.Start,
+		Created: int64(s.Catalog.Whole(t.Name()).Created) * 1000, StorageSize: in.Bytes, OffloadedSize: t.Tiers().ColdBytes, Entries: in.End - in.Start,
 		BacklogAge: -1, QuotaSize: cmp.Or(policy.SizeQuota.Limit, -1), QuotaTime: cmp.Or(policy.AgeQuota.Limit, -1),
 		Deduplication: "Disabled",
 		Publishers:    []client.PublisherStats{}, Subscriptions: map[string]client.SubscriptionStats{}, Replication: map[string]client.ReplicationStats{},

@@ -25,6 +25,7 @@ func sumStats(all []client.TopicStats) client.TopicStats {
 		sum.MessagesIn += t.MessagesIn
 		sum.BytesIn += t.BytesIn
 		sum.StorageSize += t.StorageSize
+		sum.OffloadedSize += t.OffloadedSize
 		sum.Entries += t.Entries
 		sum.BacklogSize += t.BacklogSize
 		sum.AckHoles += t.AckHoles

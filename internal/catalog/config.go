@@ -141,7 +141,10 @@ func (c *Catalog) TopicConfig(name names.Topic) *Config {
 // ConfigureNamespace changes what is set on a namespace. edit may run more than once.
 func (c *Catalog) ConfigureNamespace(ctx context.Context, ns names.Namespace, edit func(*Config) error) error {
 	return change(ctx, c.namespaces, string(ns), ErrNamespaceNotFound, func(n *container[Policies]) error {
-		return c.revise(&n.Settings.Config, policy.OnNamespace, edit)
+		if err := c.revise(&n.Settings.Config, policy.OnNamespace, edit); err != nil {
+			return err
+		}
+		return n.Settings.checkDurability()
 	})
 }
 

@@ -51,3 +51,11 @@ func (d *Durability) UnmarshalText(text []byte) (err error) {
 	*d, err = ParseDurability(string(text))
 	return err
 }
+
+// checkDurability refuses a durability that needs more regions than are allowed.
+func (p Policies) checkDurability() error {
+	if allowed := p.config().Policy.Regions; allowed != nil && len(*allowed) > 0 && len(*allowed) < p.Durability.Regions {
+		return fmt.Errorf("%w: durability %s needs more regions than those allowed (%s)", ErrPolicy, p.Durability, strings.Join(*allowed, ", "))
+	}
+	return nil
+}

@@ -173,7 +173,7 @@ func (p Policies) check() error {
 	if err := names.Check("cluster", p.Primary); err != nil && p.Primary != "" {
 		return err
 	}
-	return p.config().check(policy.OnNamespace)
+	return cmp.Or(p.config().check(policy.OnNamespace), p.checkDurability())
 }
 
 // checkRoutes makes sure that each origin's routes form a tree.

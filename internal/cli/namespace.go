@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -117,6 +118,8 @@ traffic. New routes replace the old ones, and delete no messages.
 		Example: `  longhaul namespace set public/default --retention 30d,100GB --ttl 7d
   longhaul namespace set public/default --size-quota 10GB,evict --publish-rate 5000
   longhaul namespace set public/default --durability regions=2
+  longhaul namespace set public/default --goal cost --regions east,central
+  longhaul namespace set public/default --cold-after 1d --hot-size 10GB --cold-to s3://archive/longhaul
   longhaul namespace set public/default --replicate east,west
   longhaul namespace set public/default --replicate east,west --primary east
   longhaul namespace set public/default --replicate 'edge*>hub,hub>edge1' --from now
@@ -145,6 +148,11 @@ traffic. New routes replace the old ones, and delete no messages.
 			return usageError{err}
 		}
 		changed, text := map[string]any{"name": ns}, ""
+		if regions, ok := changes["regions"]; ok && setDurability {
+			if err := makeRoom(cmd.Context(), api, ns, regions, durability); err != nil {
+				return err
+			}
+		}
 		if setDurability {
 			if err := api.SetDurability(cmd.Context(), ns, durability); err != nil {
 				return err
@@ -176,6 +184,19 @@ traffic. New routes replace the old ones, and delete no messages.
 		}
 		return report(cmd, changed, func(w io.Writer) { fmt.Fprint(w, text) })
 	})
+}
+
+// makeRoom sets the allowed regions ahead of a durability that needs more than are allowed
+// now. Otherwise they come after it, since the old durability may need more than they have.
+func makeRoom(ctx context.Context, api *client.Client, ns names.Namespace, regions any, d catalog.Durability) error {
+	if list, _ := regions.([]string); len(list) > 0 && len(list) < d.Regions {
+		return usagef("--durability %s needs more regions than --regions allows", d)
+	}
+	now, err := api.Policies(ctx, client.OfNamespace(ns))
+	if err != nil || now.Own.Regions == nil || len(*now.Own.Regions) == 0 || len(*now.Own.Regions) >= d.Regions {
+		return err
+	}
+	return api.SetPolicies(ctx, client.OfNamespace(ns), map[string]any{"regions": regions})
 }
 
 func newNamespaceDeleteCommand() *cobra.Command {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -76,6 +77,15 @@ var notations = map[string]notation{
 	"regions": written("the only `regions` that messages may enter, or all", parseRegions, formatRegions),
 	"cold_to": written("the `place` for cold segments: a region, or s3://BUCKET/PREFIX",
 		func(s string) (string, error) { return s, nil }, func(s string) string { return s }),
+	"offload_policies": written("Pulsar's offload policies, as `JSON`", parseOffload, formatOffload),
+	"offload_deletion_lag": orNever(written("free the stores' copies this `time` after a segment has moved to a bucket, or never",
+		func(s string) (int64, error) { n, err := parseSeconds(s); return n * 1000, err },
+		func(millis int64) string {
+			if millis%1000 != 0 { // Only Pulsar's API can set such a one.
+				return fmt.Sprint(millis, "ms")
+			}
+			return formatSeconds(millis / 1000)
+		})),
 	"cold_after": orNever(written("a segment is cold this `time` after it was sealed, or never", parseSeconds, formatSeconds)),
 	"hot_size":   orNever(sizeIn[int64]("a topic's oldest segments are cold while it has more than this `size` that is not, or never")),
 }
@@ -108,6 +118,9 @@ func policyChanges(cmd *cobra.Command) (map[string]any, error) {
 			err = f.Set(&policy.Settings{}, text)
 		}
 		if err != nil {
+			if f.Name == "cold_to" || f.Name == "offload_policies" { // A mistaken one may hold a secret.
+				return nil, usagef("--%s: %w", flag.Name, err)
+			}
 			return nil, usagef("--%s %.40q: %w", flag.Name, flag.Value, err)
 		}
 	}
@@ -406,4 +419,24 @@ func orNever(n notation) notation {
 		}
 		return n.format(v)
 	}}
+}
+
+func parseOffload(s string) (o policy.OffloadSetting, err error) {
+	if json.Unmarshal([]byte(s), &o) != nil || o == nil {
+		err = errors.New(`want an object, such as {"s3ManagedLedgerOffloadBucket": "archive"}`)
+	}
+	return o, err
+}
+
+// formatOffload leaves out the members that are not set, and names those without effect.
+func formatOffload(o policy.OffloadSetting) string {
+	inert, acting := o.Inert(), maps.Clone(o)
+	maps.DeleteFunc(acting, func(name string, text json.RawMessage) bool {
+		return policy.AsksNothing(text) || slices.Contains(inert, name)
+	})
+	text, _ := json.Marshal(acting) // It has been parsed.
+	if len(inert) > 0 {
+		return fmt.Sprintf("%s (no effect: %s)", text, strings.Join(inert, ", "))
+	}
+	return string(text)
 }

@@ -44,6 +44,7 @@ func TestCommandsLogIn(t *testing.T) {
 	require.Equal(t, "ops\n", mustRun(t, "context", "list"))
 	mustRun(t, "tenant", "create", "shop", "--admin-roles", "app", "--context", "ops")
 	mustRun(t, "namespace", "create", "shop/ns", "--context", "ops")
+	mustRun(t, "namespace", "set", "shop/ns", "--cold-to", "s3://abc", "--context", "ops")
 	mustRun(t, "context", "delete", "ops")
 	mustRefuse(t, exitFailed, "no context ops", "status", "--context", "ops")
 
@@ -68,6 +69,9 @@ func TestCommandsLogIn(t *testing.T) {
 	mustRefuse(t, exitUsage, "need an https:// --url", "status", "--url", "http"+strings.TrimPrefix(url, "https"), "--tls-ca", keys.CA)
 	t.Setenv(tokenVariable, token)
 	mustRun(t, with("namespace", "list", "shop")...)
+	mustRun(t, with("namespace", "set", "shop/ns", "--cold-after", "1d")...)
+	mustRefuse(t, exitFailed, "only a superuser", with("namespace", "set", "shop/ns", "--cold-to", "s3://other")...)
+	mustRefuse(t, exitFailed, "only a superuser", with("topic", "set", "shop/ns/token", "--offload-policies", `{"s3ManagedLedgerOffloadRegion": "other"}`)...)
 	require.NotContains(t, mustRun(t, "status", "--help"), strings.TrimSpace(token))
 }
 

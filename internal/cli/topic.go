@@ -21,7 +21,7 @@ func newTopicCommand() *cobra.Command {
 		newTopicListCommand(), newTopicCreateCommand(), newTopicDescribeCommand(), newTopicStatsCommand(), newTopicPeekCommand(),
 		newTopicSetCommand(), newGrantCommand(policy.OnTopic), newRevokeCommand(policy.OnTopic), newTopicGrowCommand(),
 		newTopicWhereCommand(), newTopicMoveCommand(), newTopicPinCommand(), newTopicUnpinCommand(), newTopicUnloadCommand(),
-		newTopicCompactCommand(), newTopicTerminateCommand(), newTopicTrimCommand(), newTopicTruncateCommand(), newTopicDeleteCommand())
+		newTopicCompactCommand(), newTopicOffloadCommand(), newTopicTerminateCommand(), newTopicTrimCommand(), newTopicTruncateCommand(), newTopicDeleteCommand())
 }
 
 // onTopic adapts the body of a command whose first argument is a topic. It

@@ -58,6 +58,9 @@ func printStats(w io.Writer, topic names.Topic, s client.TopicStats) {
 	t.row("In", formatFlow(s.RateIn, s.ThroughputIn))
 	t.row("Out", formatFlow(s.RateOut, s.ThroughputOut))
 	t.row("Stored", fmt.Sprintf("%s in %s", byteSize(s.StorageSize), counted(int64(s.Entries), "entry", "entries")))
+	if s.OffloadedSize > 0 {
+		t.row("Of that in S3", byteSize(s.OffloadedSize))
+	}
 	if s.BacklogAge >= 0 {
 		t.row("Backlog", fmt.Sprintf("%s, %v old, for %s", byteSize(s.BacklogSize), time.Duration(s.BacklogAge)*time.Second, s.BacklogSubscription))
 	}

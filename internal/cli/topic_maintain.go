@@ -81,7 +81,7 @@ func newTopicTrimCommand() *cobra.Command {
 	}, "trimmed", (*client.Client).Trim)
 }
 
-// compactionPoll is how often topic compact asks whether it has ended.
+// compactionPoll is how often topic compact and topic offload ask whether the work has ended.
 const compactionPoll = 200 * time.Millisecond
 
 func newTopicCompactCommand() *cobra.Command {

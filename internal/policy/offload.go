@@ -96,19 +96,14 @@ func (o *OffloadSetting) check() error {
 	return nil
 }
 
-// plain returns the settings that say the same as o does, as far as there are any.
-func (p offload) plain() Settings {
+// Plain returns what o says of the hot size, the age, the bucket and the deletion lag.
+func (o OffloadSetting) Plain() Settings {
+	p, _ := o.parse() // It has been checked.
 	s := Settings{HotBytes: p.Bytes, ColdAfterSeconds: p.Seconds, OffloadDeletionLagMillis: p.LagMillis}
 	if p.Bucket != "" {
 		s.ColdTo = new(s3Scheme + strings.TrimRight(p.Bucket, "/"))
 	}
 	return s
-}
-
-// Plain returns what o says of the hot size, the age, the bucket and the deletion lag.
-func (o OffloadSetting) Plain() Settings {
-	p, _ := o.parse() // It has been checked.
-	return p.plain()
 }
 
 // Inert lists the members that are set, and that have no effect here.
@@ -119,7 +114,7 @@ func (o OffloadSetting) Inert() []string {
 func (o OffloadSetting) apply(c *Cold) {
 	p, _ := o.parse() // It has been checked.
 	c.S3Endpoint, c.S3Region = cmp.Or(strings.TrimSuffix(p.Endpoint, "/"), c.S3Endpoint), cmp.Or(p.Region, c.S3Region)
-	if to := p.plain().ColdTo; to != nil {
+	if to := o.Plain().ColdTo; to != nil {
 		c.To = *to
 	}
 	if p.Bytes != nil {
@@ -130,5 +125,38 @@ func (o OffloadSetting) apply(c *Cold) {
 	}
 	if p.LagMillis != nil {
 		c.DeletionLag = duration(*p.LagMillis, time.Millisecond)
+	}
+}
+
+// Supersede makes the two ways of writing Cold agree after an edit: where both say a
+// thing, the one that differs from before wins.
+func (s *Settings) Supersede(before *Settings) {
+	if s.Offload == nil {
+		return
+	}
+	o, replaced := maps.Clone(*s.Offload), s.Offload != before.Offload
+	agree(o, replaced, &s.HotBytes, before.HotBytes, s.HotBytes, "managedLedgerOffloadThresholdInBytes", "managedLedgerOffloadAutoTriggerSizeThresholdBytes")
+	agree(o, replaced, &s.ColdAfterSeconds, before.ColdAfterSeconds, s.ColdAfterSeconds, "managedLedgerOffloadThresholdInSeconds")
+	agree(o, replaced, &s.OffloadDeletionLagMillis, before.OffloadDeletionLagMillis, s.OffloadDeletionLagMillis, "managedLedgerOffloadDeletionLagInMillis")
+	var bucket string
+	if s.ColdTo != nil && strings.HasPrefix(*s.ColdTo, s3Scheme) {
+		bucket = (*s.ColdTo)[len(s3Scheme):]
+	}
+	agree(o, replaced, &s.ColdTo, before.ColdTo, bucket, "s3ManagedLedgerOffloadBucket", "managedLedgerOffloadBucket")
+	s.Offload = &o
+}
+
+// agree does it for one plain setting, which reads asMember in the members of these names.
+func agree[T any](o OffloadSetting, replaced bool, plain **T, was *T, asMember any, names ...string) {
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return AsksNothing(o[name]) }) {
+		switch text := encode(asMember); {
+		case replaced && (*plain == was || *plain == nil):
+			*plain = nil
+		case *plain == was:
+		case AsksNothing(text):
+			delete(o, name)
+		default:
+			o[name] = text
+		}
 	}
 }

@@ -41,7 +41,7 @@ type TopicStats struct {
 	LastPublish int64   `json:"lastPublishTimeStamp"`
 
 	StorageSize int64 `json:"storageSize"`
-	// OffloadedSize is 0: everything is on the stores.
+	// OffloadedSize is the part of StorageSize that is in S3.
 	OffloadedSize int64  `json:"offloadedStorageSize"`
 	Entries       uint64 `json:"numberOfEntries"`
 

@@ -1,8 +1,11 @@
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
+import org.apache.pulsar.client.admin.LongRunningProcessStatus.Status;
 import org.apache.pulsar.client.admin.Namespaces;
+import org.apache.pulsar.client.admin.PulsarAdminException;
 import org.apache.pulsar.client.admin.TopicPolicies;
+import org.apache.pulsar.client.api.MessageId;
 import org.apache.pulsar.client.api.SubscriptionType;
 import org.apache.pulsar.common.policies.data.AutoSubscriptionCreationOverride;
 import org.apache.pulsar.common.policies.data.AutoTopicCreationOverride;
@@ -158,6 +161,28 @@ final class AdminPolicies {
             t.policy(Set.of(AdminCluster.CLUSTER), (topic, clusters) -> s.admin.topics().setReplicationClusters(topic, List.copyOf(clusters)),
                     topic -> p.getReplicationClusters(topic, false), p::removeReplicationClusters);
         }
+    }
+
+    /** These nodes have no S3 server. The tests of tiering move messages to one. */
+    @Checks.Check
+    static void offload(Scope s) throws Exception {
+        List<MessageId> ids = s.publish(3);
+        Expect.equal(Status.NOT_RUN, s.admin.topics().offloadStatus(s.topic).getStatus());
+        Expect.fails(PulsarAdminException.PreconditionFailedException.class, () -> s.admin.topics().triggerOffload(s.topic, ids.get(1)));
+        Expect.fails(PulsarAdminException.PreconditionFailedException.class, () -> s.admin.topicPolicies().setOffloadPolicies(s.topic,
+                OffloadPolicies.builder().managedLedgerOffloadDriver("aws-s3").s3ManagedLedgerOffloadCredentialSecret("secret").build()));
+        s.admin.topicPolicies().setOffloadPolicies(s.topic, offloadTo("bucket"));
+
+        s.admin.topics().triggerOffload(s.topic, ids.get(0));
+        Expect.eventually(Status.SUCCESS, () -> s.admin.topics().offloadStatus(s.topic).getStatus());
+        Expect.equal(0, ids.get(0).compareTo(s.admin.topics().offloadStatus(s.topic).getFirstUnoffloadedMessage()));
+
+        s.admin.topics().triggerOffload(s.topic, ids.get(2));
+        Expect.eventually(Status.ERROR, () -> s.admin.topics().offloadStatus(s.topic).getStatus());
+        Expect.that(s.admin.topics().offloadStatus(s.topic).getLastError().contains("--s3-endpoint"), "the error names what is missing");
+        Expect.equal(0L, s.admin.topics().getStats(s.topic).getOffloadedStorageSize());
+        Expect.equal(false, s.admin.topics().getInternalStats(s.topic).ledgers.get(0).offloaded);
+        s.admin.topics().delete(s.topic);
     }
 
     @Checks.Check
