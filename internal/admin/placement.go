@@ -14,7 +14,9 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
@@ -120,10 +122,14 @@ func rangesOf(v *netmap.View, sealed []log.Segment, open *log.Segment) []client.
 			}
 		}
 		regions := netmap.Regions(holders)
-		if i := len(ranges) - 1; i >= 0 && *ranges[i].Last+1 == s.FirstOffset && slices.Equal(ranges[i].Regions, regions) {
+		var bucket string
+		if s.Object != nil {
+			bucket = s.Object.String()
+		}
+		if i := len(ranges) - 1; i >= 0 && *ranges[i].Last+1 == s.FirstOffset && slices.Equal(ranges[i].Regions, regions) && ranges[i].Bucket == bucket {
 			ranges[i].Last = last
 		} else {
-			ranges = append(ranges, client.Range{First: s.FirstOffset, Last: last, Regions: regions})
+			ranges = append(ranges, client.Range{First: s.FirstOffset, Last: last, Regions: regions, Bucket: bucket})
 		}
 	}
 	for i := range sealed {
@@ -184,11 +190,19 @@ func (s *server) move(r *http.Request, name names.Topic) (any, error) {
 		here: func(ctx context.Context, _ int, t *topic.Topic) error {
 			if !s.Meta.Available() {
 				return refuse(meta.ErrUnavailable, "etcd is unavailable, so %s stays where it is", t.Name())
+			} else if s.Scheduler.PinOf(t.Name()) != (navigator.Pin{}) && !s.Scheduler.Eligible(t.Name(), to.Name) {
+				return refuse(errPrecondition, "%s is pinned elsewhere than %s; unpin it first", t.Name(), to.Name)
 			}
 			ctx, cancel := unbroken(ctx)
 			defer cancel()
 			location, _ := s.Scheduler.Broker(to.Name)
-			return s.Broker.Move(ctx, t.Name(), location)
+			err := s.Broker.Move(ctx, t.Name(), location)
+			if err == nil && to.Name != s.Node.Name {
+				s.Scheduler.NoteMoves(navigator.Move{
+					Topic: string(t.Name()), From: s.Node.Name, To: to.Name, Reason: scheduler.ReasonManual, Why: "an operator moved it",
+				})
+			}
+			return err
 		},
 		there: func(ctx context.Context, i int, owner *client.Client) error {
 			return owner.MoveTopic(ctx, logs.names[i], to.Name)

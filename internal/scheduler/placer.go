@@ -99,7 +99,7 @@ type placer struct {
 func (p *placer) Place(avoid []segment.StoreID) (log.Rule, []log.Member, error) {
 	s, ns := p.scheduler, p.topic.Namespace()
 	chart := s.Chart()
-	w := s.wishFor(chart, ns, nil, p.latest)
+	w := s.wishFor(chart, ns, s.demandOf(chart, p.topic), p.latest)
 	chosen, err := place(s.viewFor(ns), w, string(p.topic), avoid)
 	if err == nil {
 		p.order, p.latest, p.rival = strings.Join(w.order, ","), chosen.ensemble, rival{}
@@ -118,7 +118,7 @@ func (p *placer) Suits(open *log.Segment) bool {
 func (p *placer) betterThan(open *log.Segment) string {
 	s, ns := p.scheduler, p.topic.Namespace()
 	chart := s.Chart()
-	w := s.wishFor(chart, ns, nil, open.Ensemble)
+	w := s.wishFor(chart, ns, s.demandOf(chart, p.topic), open.Ensemble)
 	fresh := s.freshFor(ns, strings.Join(w.order, ","))
 	if regions := regionNames(fresh.ensemble); len(w.order) > 0 && !slices.Equal(regions, regionNames(open.Ensemble)) {
 		return strings.Join(regions, ",")

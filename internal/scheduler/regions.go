@@ -13,19 +13,15 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
-const (
-	// confineAgain is how long a log has to replace a segment that is outside its regions.
-	confineAgain = time.Second
-	// confineTimeout bounds the hand-over of one topic, and confineAtOnce those under way.
-	confineTimeout = 10 * time.Second
-	confineAtOnce  = 128
-)
+// confineAgain is how long a log has to replace a segment that is outside its regions.
+const confineAgain = time.Second
 
 // confine returns the view of a namespace that is limited to some regions. To it,
 // every node elsewhere is draining: that node gets no topic, shadow or copy, gives
@@ -182,28 +178,36 @@ func (s *Scheduler) Confine(ctx context.Context, broker *topic.Broker) {
 
 // confineLoaded reports whether any topic was out of bounds.
 func (s *Scheduler) confineLoaded(ctx context.Context, broker *topic.Broker, overdue bool) (found bool) {
-	var group errgroup.Group
-	group.SetLimit(confineAtOnce)
+	here := s.nodes.View().Self.Region
+	var moves []navigator.Move
+	var closing []*topic.Topic
 	for _, t := range broker.Loaded() {
-		p := t.Policy()
-		barred := !p.Allows(s.nodes.View().Self.Region)
-		if len(p.Regions) == 0 || !barred && !strays(p, t.Tip().Ensemble) {
-			continue
-		}
-		if found = true; !barred && !overdue && s.CheckPlaceable(t.Name().Namespace()) == nil {
-			continue
-		}
-		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, confineTimeout)
-			defer cancel()
-			if to, err := s.Choose(t.Name()); err == nil && barred {
-				return broker.Move(ctx, t.Name(), to)
+		switch p := t.Policy(); {
+		case !p.Allows(here):
+			if to, err := s.Choose(t.Name()); err == nil {
+				moves = append(moves, navigator.Move{
+					Topic: string(t.Name()), To: to.Node, Reason: navigator.ReasonNotAllowed, Why: "its namespace does not allow " + here,
+				})
 			}
+			found, closing = true, append(closing, t)
+		case len(p.Regions) > 0 && strays(p, t.Tip().Ensemble):
+			if found = true; overdue || s.CheckPlaceable(t.Name().Namespace()) != nil {
+				closing = append(closing, t)
+			}
+		}
+	}
+	s.Carry(ctx, broker, moves)
+	var group errgroup.Group
+	group.SetLimit(moveConcurrency)
+	for _, t := range slices.DeleteFunc(closing, (*topic.Topic).Closed) {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, moveTimeout)
+			defer cancel()
 			return t.Unload(ctx)
 		})
 	}
 	if err := group.Wait(); err != nil {
-		s.logger.Debug("could not hand over a topic that is outside its regions", "error", err)
+		s.logger.Debug("closed a topic that is outside its regions without saving it", "error", err)
 	}
 	return found
 }
