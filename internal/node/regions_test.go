@@ -22,11 +22,13 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
+	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
+	"github.com/longhaul-mq/longhaul/internal/topic"
 )
 
 // marked is a topic in a namespace of its own, whose messages can be found on a disk.
@@ -292,6 +294,14 @@ func (r *regions) testLinkStaysInside(t *testing.T) {
 	m.send(p, 0, 5)
 	consume(t, c, 0, 5)
 	require.False(t, m.onDisk(t, r.west) || m.onDisk(t, r.central))
+
+	// Entries that are fetched pass through whichever broker is asked.
+	fetch := func(at *Node, cluster string) error {
+		_, err := link.Ask[[]byte](ctx, at.links, cluster, link.OfTopic(m.name), "link.read", fields{"origin": topic.Origin{Cluster: "edge"}})
+		return err
+	}
+	require.ErrorContains(t, fetch(r.west, "edge"), "outside the namespace's allowed regions")
+	eventually(t, func(c *assert.CollectT) { require.NoError(c, fetch(edge, r.east.Cluster())) })
 	require.NoError(t, ours.SetRoutes(ctx, ns, nil))
 }
 

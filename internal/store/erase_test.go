@@ -17,6 +17,6 @@ func TestEraseRewritesAFileThatIsMostlyLive(t *testing.T) {
 	disk = powerCut(disk)
 	s = openOn(t, disk, small)
 	eventually(t, func() bool { return !s.Erasing() })
-	require.NotContains(t, filesIn(t, disk, dataDir, dataExtension), path)
+	require.NotContains(t, filesIn(t, disk, memDir, ".data"), path)
 	requireHolds(t, s, seg(2), 0, 10, 1000)
 }
