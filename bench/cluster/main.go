@@ -19,6 +19,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/longhaul-mq/longhaul/bench/peers"
 )
 
 // settings are the command's flags.
