@@ -19,7 +19,7 @@ const (
 	silence     = 10 * time.Second
 	slowestRate = 64 << 10
 	// patience is how long requests wait for a server to come back. In a longer outage
-	// each is tried once, so that nothing piles up behind it.
+	// each is tried at most once, so that nothing piles up behind it.
 	patience = 15 * time.Second
 	// A server that has just started may briefly deny what it has, so an answer that
 	// should be final is asked for finalTries times.
@@ -112,6 +112,9 @@ func (s *site) try(ctx context.Context, r request) (time.Duration, error) {
 
 // retry repeats a request through a short outage.
 func (s *site) retry(ctx context.Context, r request) error {
+	if err := s.knownDown(); err != nil {
+		return err
+	}
 	var firstFailure time.Time
 	for tries, pause := 1, minPause; ; tries, pause = tries+1, min(2*pause, maxPause) {
 		outage, err := s.try(ctx, r)
@@ -128,6 +131,17 @@ func (s *site) retry(ctx context.Context, r request) error {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// knownDown returns the last failure of a long outage while that is fresh. Otherwise
+// work that goes over all topics would wait for a silent server once for each.
+func (s *site) knownDown() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if o := s.outage; o.last.Sub(o.since) >= patience && time.Since(o.last) < probeEvery {
+		return o.err
+	}
+	return nil
 }
 
 // send is retry for a request of one step.
