@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"hash/crc32"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -31,11 +32,21 @@ const (
 	// The node dies, and the request is lost, is carried out, or is carried out once the
 	// rest of the cluster has tidied up.
 	lost, done, late fate = "lost", "done", "late"
-	// The node hangs while the rest of the cluster goes on, and then continues.
+	// The request is carried out, and the node hangs during an event before it goes on.
 	frozen fate = "frozen"
 	// The request is carried out, and the node hears of a failure.
 	unanswered fate = "unanswered"
 )
+
+// event is something that another node may do at any moment.
+type event string
+
+const (
+	swept, listed, deposed, overtaken event = "swept", "listed", "deposed", "overtaken"
+	trimmed, deleted, repaired        event = "trimmed", "deleted", "repaired"
+)
+
+var events = []event{swept, listed, deposed, overtaken, trimmed, deleted, repaired}
 
 // A node moves a log, frees its stores after a lag, and deletes what retention gives
 // up. Each fate strikes each of its requests in turn, while the rest of the cluster
@@ -50,21 +61,26 @@ func TestCrashAtEveryStep(t *testing.T) {
 	etcd := metatest.Start(t)
 	var fates sync.WaitGroup
 	defer fates.Wait()
-	for i, f := range []fate{lost, done, late, frozen, unanswered} {
-		for j, shape := range []string{"small", "in parts"} {
-			fates.Go(func() {
-				t.Run(string(f)+", "+shape, func(t *testing.T) {
-					w := newWorld(t, etcd, seed+uint64(2*i+j))
-					foreign := w.addForeign()
-					step := 0
-					for w.simulate(f, step, 2+j*8) {
-						w.requireOnly(foreign)
-						step++
-					}
-					require.Greater(t, step, 8)
-				})
+	run := func(name string, perSegment int, f fate, during event) {
+		fates.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				w := newWorld(t, etcd, seed+uint64(crc32.ChecksumIEEE([]byte(name))))
+				foreign := w.addForeign()
+				step := 0
+				for ; w.simulate(f, during, step, perSegment); step++ {
+					w.requireOnly(foreign)
+				}
+				require.Greater(t, step, 8)
 			})
-		}
+		})
+	}
+	for _, f := range []fate{lost, done, late, unanswered} {
+		run(string(f), 2, f, "")
+		run(string(f)+" in parts", 10, f, "")
+	}
+	run("frozen in parts", 10, frozen, deposed)
+	for _, e := range events {
+		run("frozen and "+string(e), 2, frozen, e)
 	}
 }
 
@@ -81,22 +97,19 @@ func (w *world) addForeign() []string {
 }
 
 // simulate reports whether the node got as far as the step.
-func (w *world) simulate(f fate, step, perSegment int) (struck bool) {
+func (w *world) simulate(f fate, during event, step, perSegment int) (struck bool) {
 	t, id := w.t, w.newLog(2, perSegment, 1000)
 	ctx, die := context.WithCancel(t.Context())
 	defer die()
-	var mu sync.Mutex
 	var delayed func() error
 	requests := 0
 	victim := w.node(func(_ string, do func() error) error {
-		mu.Lock()
-		defer mu.Unlock()
 		if requests++; requests-1 != step {
 			return do()
 		}
 		switch struck = true; f {
 		case frozen:
-			w.meanwhile(id)
+			defer w.happen(during, id)
 			return do()
 		case unanswered:
 			return errors.Join(do(), errDown)
@@ -118,7 +131,9 @@ func (w *world) simulate(f fate, step, perSegment int) (struck bool) {
 		_ = victim.sweep(ctx, id)
 	}
 
-	w.meanwhile(id)
+	for range 2 {
+		w.happen(events[w.random.IntN(len(events))], id)
+	}
 	if head, _ := w.catalog.Logs().Head(id); !head.Deleted {
 		w.swap(id, 9, nil)
 		require.NoError(t, moveAll(t.Context(), w.node(nil), id, 9))
@@ -142,36 +157,33 @@ func (w *world) simulate(f fate, step, perSegment int) (struck bool) {
 	return struck
 }
 
-// meanwhile does some of what other nodes may do at any moment.
-func (w *world) meanwhile(id segment.LogID) {
+func (w *world) happen(e event, id segment.LogID) {
 	t, logs := w.t, w.catalog.Logs()
-	for range 3 {
-		head, _ := logs.Head(id)
-		switch choice := w.random.IntN(12); {
-		case choice < 3:
-			require.NoError(t, w.node(nil).sweep(t.Context(), 0))
-		case choice < 5:
-			w.audit()
-		case head.Deleted:
-		case choice < 7:
-			w.swap(id, head.Epoch+1, nil)
-			require.NoError(t, w.node(nil).sweep(t.Context(), 0))
-		case choice < 9:
-			require.NoError(t, moveAll(t.Context(), w.node(nil), id, head.Epoch))
-		case choice == 9:
-			w.trim(id, 1)
-		case choice == 10:
-			w.delete(id)
-		default: // Repair adds a store.
-			listed, err := logs.ListedOf(t.Context(), id)
-			require.NoError(t, err)
-			if len(listed) > 0 && !listed[0].Offloaded() {
-				listed[0].Ensemble = append(listed[0].Ensemble, log.Member{Store: "b"})
-				require.NoError(t, logs.Amend(t.Context(), listed[0]))
-			}
+	switch head, _ := logs.Head(id); {
+	case e == swept:
+		require.NoError(t, w.node(nil).sweep(t.Context(), 0))
+	case e == listed:
+		w.audit()
+	case head.Deleted:
+	case e == deposed:
+		w.swap(id, head.Epoch+1, nil)
+		w.happen(swept, id)
+	case e == overtaken:
+		require.NoError(t, moveAll(t.Context(), w.node(nil), id, head.Epoch))
+	case e == trimmed:
+		w.trim(id, 1)
+	case e == deleted:
+		w.delete(id)
+		w.happen(swept, id)
+	case e == repaired:
+		all, err := logs.ListedOf(t.Context(), id)
+		require.NoError(t, err)
+		if len(all) > 0 && !all[0].Offloaded() {
+			all[0].Ensemble = append(all[0].Ensemble, log.Member{Store: "b"})
+			require.NoError(t, logs.Amend(t.Context(), all[0]))
 		}
-		w.requireReadable(id)
 	}
+	w.requireReadable(id)
 }
 
 func (w *world) audit() {
