@@ -108,3 +108,17 @@ func TestStateIsBounded(t *testing.T) {
 	require.Empty(t, tracker.topics)
 	require.Empty(t, tracker.namespaces)
 }
+
+func BenchmarkUpdate100000Topics(b *testing.B) {
+	tracker, since := NewTracker(Options{}), time.Duration(0)
+	measured := make([]navigator.Topic, 100_000)
+	for i := range measured {
+		measured[i] = publishing(fmt.Sprint(i), 0, float64(1+i))
+		measured[i].Demand = append(measured[i].Demand, navigator.Demand{Region: 1, Consumed: navigator.Rate{Bytes: 100}})
+	}
+	update(tracker, since, slices.Clone(measured)...)
+	for b.Loop() {
+		since += 2 * time.Second
+		update(tracker, since, slices.Clone(measured)...)
+	}
+}
