@@ -101,6 +101,8 @@ func formatShadow(s shadow.Status) string {
 		return text
 	case !s.Copy.LostSince.IsZero():
 		return fmt.Sprintf("%s, cut off for %s", text, age(s.Copy.LostSince))
+	case s.Copy.Via != "":
+		text += ", fed by way of " + s.Copy.Via
 	}
 	return text + ", " + counted(int64(s.Copy.Lag), "entry", "entries") + " behind"
 }

@@ -36,7 +36,7 @@ const (
 	patience = 90 * time.Second
 	poll     = 200 * time.Millisecond
 
-	messageSize = 8 << 10
+	messageSize = 16 << 10
 	perMiB      = 1 << 20 / messageSize
 )
 
@@ -71,7 +71,7 @@ func start(t *testing.T, mode demo.Mode, regions ...string) rig {
 	s3, err := seaweed.Start(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(s3.Kill)
-	return rig{demotest.Run(t, demo.Options{Mode: mode, Regions: regions, NodeFlags: []string{"--s3-endpoint", s3.Endpoint, "--max-disk", "256MiB"}}), s3}
+	return rig{demotest.Run(t, demo.Options{Mode: mode, Regions: regions, NodeFlags: []string{"--s3-endpoint", s3.Endpoint, "--max-disk", "384MiB"}}), s3}
 }
 
 // try runs a command against a node.

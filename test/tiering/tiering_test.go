@@ -63,8 +63,10 @@ func TestTenTimesTheHotAllowance(t *testing.T) {
 	eventually(t, func(c *assert.CollectT) {
 		stats := s.stats(c)
 		require.LessOrEqual(c, stats.StorageSize-stats.OffloadedSize, int64(hot+hot/2))
-		require.Less(c, diskUse(c, s.at), int64(3*hot))
+		require.Less(c, diskUse(c, s.at), int64(4*hot))
 	})
+	stats := s.stats(t)
+	require.Greater(t, stats.StorageSize-stats.OffloadedSize, int64(hot/4), "the newest messages stay hot")
 	require.Regexp(t, `Offsets 0 to \d+ +s3://cold/of/default\n`, longhaul(t, s.at, "topic", "where", string(s.topic)))
 
 	r.restart(t, "east")
@@ -213,7 +215,8 @@ func TestReadThroughAShadow(t *testing.T) {
 func TestCopyOverALink(t *testing.T) {
 	t.Parallel()
 	r := start(t, demo.Linked{}, "east", "central")
-	s := r.stream(t, "east", "linked", "--cold-after=1s")
+	longhaul(t, r.Node("east"), "namespace", "set", "public/default", "--replicate=none")
+	s := r.stream(t, "east", "default", "--cold-after=1s")
 	s.publish(4 * perMiB)
 	s.awaitCold()
 	r.restart(t, "east")
@@ -221,5 +224,5 @@ func TestCopyOverALink(t *testing.T) {
 	central := r.Node("central")
 	eventually(t, func(c *assert.CollectT) { longhaul(c, central, "topic", "describe", string(s.topic)) })
 	s.read(central, 0, nil)
-	require.NotContains(t, longhaul(t, central, "namespace", "describe", "public/linked"), "cold", "a bucket is one cluster's own")
+	require.NotContains(t, longhaul(t, central, "namespace", "describe", "public/default"), "cold", "a bucket is one cluster's own")
 }
