@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"text/tabwriter"
@@ -37,6 +38,7 @@ type settings struct {
 	runs      int
 	restart   bool
 	json      bool
+	log       *slog.Logger
 }
 
 func main() { peers.Main(newCommand()) }
@@ -49,7 +51,10 @@ func newCommand() *cobra.Command {
 		Example:      "  go run ./bench/tiering\n  go run ./bench/tiering --workloads 1k --restart",
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
-		RunE:         func(cmd *cobra.Command, _ []string) error { return s.run(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s.log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return s.run(cmd.Context(), cmd.OutOrStdout())
+		},
 	}
 	var all []string
 	for _, w := range workloads {

@@ -23,6 +23,8 @@ import (
 const (
 	topic  = names.Topic("persistent://public/default/history")
 	prefix = "bench"
+	// fillRate, in bytes a second, lets segments go cold while the topic grows.
+	fillRate = 100e6
 	// patience bounds each wait.
 	patience = 2 * time.Minute
 )
@@ -56,6 +58,7 @@ func (s *settings) measure(ctx context.Context, program, scratch string, w workl
 		return r, err
 	}
 	defer t.s3.Kill()
+	s.log.Info("filling", "workload", w.name)
 	if err := t.withNode(ctx, t.fill); err != nil {
 		return r, err
 	}
@@ -67,6 +70,7 @@ func (s *settings) measure(ctx context.Context, program, scratch string, w workl
 	for _, size := range objects {
 		r.Bytes += size
 	}
+	s.log.Info("offloaded", "objects", r.Objects, "bytes", r.Bytes)
 	downloads, reads := make([]float64, s.runs), make([]float64, s.runs)
 	for run := range s.runs {
 		if err := t.withNode(ctx, func(ctx context.Context, serviceURL string, _ *client.Client) (err error) {
@@ -78,6 +82,7 @@ func (s *settings) measure(ctx context.Context, program, scratch string, w workl
 		}); err != nil {
 			return r, err
 		}
+		s.log.Info("measured", "download_seconds", downloads[run], "read_back_seconds", reads[run])
 	}
 	slices.Sort(downloads)
 	slices.Sort(reads)
@@ -123,9 +128,10 @@ func (t *trial) fill(ctx context.Context, serviceURL string, api *client.Client)
 		return err
 	}
 	options := perf.Options{ServiceURL: serviceURL, Topic: string(topic), Count: t.messages, Timeout: patience}
-	if _, err := perf.Produce(ctx, perf.ProduceOptions{Options: options, Size: t.size, Batch: t.batch}); err != nil {
+	if _, err := perf.Produce(ctx, perf.ProduceOptions{Options: options, Size: t.size, Batch: t.batch, Rate: fillRate / float64(t.size)}); err != nil {
 		return err
 	}
+	t.log.Info("published")
 	if err := api.Offload(ctx, topic, client.Latest); err != nil {
 		return err
 	}

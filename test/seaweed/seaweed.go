@@ -37,6 +37,8 @@ const (
 	probe = "probe"
 	// tethered runs weed until its standard input ends.
 	tethered = `exec 3<&0; "$0" "$@" & server=$!; (read -r _ <&3; kill -9 $server) & wait $server`
+	// oneVolume gives a bucket one volume at a time. A new server takes 15 s to add a second.
+	oneVolume = "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"
 	// patience bounds a start.
 	patience = 90 * time.Second
 )
@@ -137,7 +139,8 @@ func (s *Server) launch(ctx context.Context, ready func(context.Context) error) 
 	defer log.Close()
 	process, exited := exec.Command("sh", s.args...), make(chan struct{})
 	// The user's own settings and credentials do not reach it.
-	process.Dir, process.Env, process.Stdout, process.Stderr = s.dir, []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}, log, log
+	process.Env = []string{"HOME=" + s.dir, "TMPDIR=" + s.dir, oneVolume}
+	process.Dir, process.Stdout, process.Stderr = s.dir, log, log
 	if s.lifeline, err = process.StdinPipe(); err != nil {
 		return err
 	}
