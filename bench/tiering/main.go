@@ -94,9 +94,14 @@ func (s *settings) run(ctx context.Context, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
+	s3, err := seaweed.Start(ctx, scratch)
+	if err != nil {
+		return err
+	}
+	defer s3.Kill()
 	var results []result
 	for _, w := range chosen {
-		r, err := s.measure(ctx, program, scratch, w)
+		r, err := s.measure(ctx, program, scratch, s3, w)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}

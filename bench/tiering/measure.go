@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	topic  = names.Topic("persistent://public/default/history")
-	prefix = "bench"
+	topic = names.Topic("persistent://public/default/history")
 	// fillRate, in bytes a second, lets segments go cold while the topic grows.
 	fillRate = 100e6
 	// patience bounds each wait.
@@ -39,7 +38,7 @@ type result struct {
 	ReadBack float64 `json:"read_back_seconds"`
 }
 
-// trial is one workload's servers and data.
+// trial is one workload's node and data. The workload's name is its prefix in the bucket.
 type trial struct {
 	*settings
 	workload
@@ -48,21 +47,17 @@ type trial struct {
 	messages     int64
 }
 
-func (s *settings) measure(ctx context.Context, program, scratch string, w workload) (r result, err error) {
-	t := &trial{settings: s, workload: w, program: program, messages: s.mebibytes << 20 / int64(w.size*w.batch) * int64(w.batch)}
+func (s *settings) measure(ctx context.Context, program, scratch string, s3 *seaweed.Server, w workload) (r result, err error) {
+	t := &trial{settings: s, workload: w, program: program, s3: s3, messages: s.mebibytes << 20 / int64(w.size*w.batch) * int64(w.batch)}
 	if t.dir, err = os.MkdirTemp(scratch, w.name); err != nil {
 		return r, err
 	}
 	defer os.RemoveAll(t.dir)
-	if t.s3, err = seaweed.Start(ctx, t.dir); err != nil {
-		return r, err
-	}
-	defer t.s3.Kill()
 	s.log.Info("filling", "workload", w.name)
 	if err := t.withNode(ctx, t.fill); err != nil {
 		return r, err
 	}
-	objects, err := t.s3.Objects(ctx, prefix)
+	objects, err := t.s3.Objects(ctx, w.name)
 	if err != nil {
 		return r, err
 	}
@@ -123,7 +118,7 @@ func await(ctx context.Context, try func() error) error {
 // fill publishes ten times the hot allowance. It then offloads the hot tenth as well, so that
 // the objects hold all that is read back.
 func (t *trial) fill(ctx context.Context, serviceURL string, api *client.Client) error {
-	policies := policy.Settings{ColdTo: new("s3://" + seaweed.Bucket + "/" + prefix), HotBytes: new(t.mebibytes << 20 / 10)}
+	policies := policy.Settings{ColdTo: new("s3://" + seaweed.Bucket + "/" + t.name), HotBytes: new(t.mebibytes << 20 / 10)}
 	if err := api.SetPolicies(ctx, client.OfNamespace(topic.Namespace()), policies); err != nil {
 		return err
 	}
@@ -131,7 +126,6 @@ func (t *trial) fill(ctx context.Context, serviceURL string, api *client.Client)
 	if _, err := perf.Produce(ctx, perf.ProduceOptions{Options: options, Size: t.size, Batch: t.batch, Rate: fillRate / float64(t.size)}); err != nil {
 		return err
 	}
-	t.log.Info("published")
 	if err := api.Offload(ctx, topic, client.Latest); err != nil {
 		return err
 	}

@@ -37,8 +37,6 @@ const (
 	probe = "probe"
 	// tethered runs weed until its standard input ends.
 	tethered = `exec 3<&0; "$0" "$@" & server=$!; (read -r _ <&3; kill -9 $server) & wait $server`
-	// oneVolume gives a bucket one volume at a time. A new server takes 15 s to add a second.
-	oneVolume = "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"
 	// patience bounds a start.
 	patience = 90 * time.Second
 )
@@ -64,6 +62,7 @@ func Environment() map[string]string {
 }
 
 // Start runs a new server in dir, and returns once it takes objects. The caller must Kill it.
+// Large uploads wait until it is 15 s old.
 func Start(ctx context.Context, dir string) (*Server, error) {
 	program, err := exec.LookPath("weed")
 	if err != nil {
@@ -139,7 +138,7 @@ func (s *Server) launch(ctx context.Context, ready func(context.Context) error) 
 	defer log.Close()
 	process, exited := exec.Command("sh", s.args...), make(chan struct{})
 	// The user's own settings and credentials do not reach it.
-	process.Env = []string{"HOME=" + s.dir, "TMPDIR=" + s.dir, oneVolume}
+	process.Env = []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}
 	process.Dir, process.Stdout, process.Stderr = s.dir, log, log
 	if s.lifeline, err = process.StdinPipe(); err != nil {
 		return err
