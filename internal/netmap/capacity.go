@@ -20,3 +20,7 @@ func (v *View) Starvation(n *Node) float64 {
 	// It has at least what it uses. A quota, for one, is in Cores already.
 	return min(shared, 1-n.CPU)
 }
+
+// Halting reports whether a node is starved by being stopped for stretches, as by a
+// quota. Even light work is then late, which on a machine that is merely busy it is not.
+func (r *Report) Halting() bool { return 1-r.Starved < standsOut*(1-r.Crowded) }

@@ -4,7 +4,7 @@ import "time"
 
 // Path is what is known of the way from one region to another.
 type Path struct {
-	// RoundTrip is without queues, and 0 if it is unknown.
+	// RoundTrip is without passing queues, and 0 if it is unknown.
 	RoundTrip time.Duration `json:"round_trip_ns,omitempty"`
 	// Loss is the share of packets that have to be sent again, if LossKnown.
 	Loss      float64 `json:"loss,omitempty"`

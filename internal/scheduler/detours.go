@@ -23,8 +23,6 @@ const (
 	relapseWithin    = time.Minute
 	// forgetAfter is how long a course outlives its last use.
 	forgetAfter = time.Minute
-	// A node that is this starved forwards only what has no other way.
-	tooStarved = 0.5
 )
 
 // Direction says which way most of a conversation's bytes go.
@@ -129,7 +127,7 @@ type course struct {
 func (c *course) steer(now time.Time, e errand, v *netmap.View, chart *navigator.Map, policy navigator.Policy) {
 	peer := v.Node(e.peer)
 	forwarders := v.Where(func(n *netmap.Node) bool {
-		return peer != nil && n.Reachable && !n.Draining && !n.Leaving && !slices.Contains(n.Unheard, e.peer) && (n.Starved < tooStarved || peer.Silent)
+		return peer != nil && n.Reachable && !n.Draining && !n.Leaving && !slices.Contains(n.Unheard, e.peer) && (!n.Halting() || peer.Silent)
 	})
 	best := bestForwarder(e, v, forwarders, chart, policy)
 	if c.route == nil {

@@ -90,6 +90,12 @@ func TestADetourNeedsAFitNodeInAnAllowedRegion(t *testing.T) {
 	}
 
 	j := newJourney()
+	for _, n := range j.view.Nodes {
+		n.Starved, n.Crowded = 0.7, 0.7
+	}
+	require.Equal(t, "c", j.after(0, slowPath), "a busy machine still forwards promptly")
+
+	j = newJourney()
 	j.after(0, wellPath)
 	j.view.Node("e1").Silent = true
 	require.Equal(t, "c", j.after(0, netmap.Bearing{Cut: true}))
