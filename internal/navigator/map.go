@@ -1,6 +1,7 @@
 package navigator
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -15,6 +16,8 @@ type Map struct {
 	// It may have gaps.
 	Paths [][]Path `json:"paths"`
 	Nodes []Node   `json:"nodes"`
+	// Effort is how many times the CPU of [Load] topics are seen to take. Zero is 1.
+	Effort float64 `json:"effort"`
 }
 
 // Region is a place with one set of prices, in dollars.
@@ -23,18 +26,18 @@ type Region struct {
 	// Stores is how many stores the cluster counts on there.
 	Stores int `json:"stores"`
 	// Compute is the price of a core for an hour.
-	Compute float64 `json:"computePerCoreHour"`
+	Compute float64 `json:"compute_per_core_hour"`
 	// Storage is the price of a GB for a month.
-	Storage float64 `json:"storagePerGBMonth"`
+	Storage float64 `json:"storage_per_gb_month"`
 	// Egress is the price of sending a GB, indexed by the region that receives it.
-	Egress []float64 `json:"egressPerGB"`
+	Egress []float64 `json:"egress_per_gb"`
 }
 
 // Path is the network from one region to another.
 type Path struct {
 	// RoundTrip is in milliseconds. Zero is not measured: the way back stands in
 	// for it, and without that the path counts as a long one.
-	RoundTrip float64 `json:"roundTripMs"`
+	RoundTrip float64 `json:"round_trip_ms"`
 	// Loss is the share of packets lost, from 0 to 1.
 	Loss float64 `json:"loss"`
 	// Bandwidth is in bytes a second. Zero is no known limit.
@@ -78,7 +81,7 @@ func (m *Map) NodeIndex(name string) int {
 // Clone returns a copy that shares nothing with m, and whose tables of paths and
 // egress prices have no gaps.
 func (m *Map) Clone() *Map {
-	c := &Map{Version: m.Version, Regions: slices.Clone(m.Regions), Nodes: slices.Clone(m.Nodes), Paths: make([][]Path, len(m.Regions))}
+	c := &Map{Version: m.Version, Effort: m.Effort, Regions: slices.Clone(m.Regions), Nodes: slices.Clone(m.Nodes), Paths: make([][]Path, len(m.Regions))}
 	for r := range c.Regions {
 		c.Regions[r].Egress = make([]float64, len(m.Regions))
 		copy(c.Regions[r].Egress, m.Regions[r].Egress)
@@ -100,8 +103,10 @@ const (
 	stalledPackets = 4
 	retransmitMs   = 200
 	// burstBytes is what an entry is taken to queue behind on a narrow path.
-	burstBytes = 32 << 10
+	burstBytes = 64 << 10
 )
+
+func (m *Map) effort() float64 { return cmp.Or(sane(m.Effort), 1) }
 
 func (m *Map) hasRegion(r int) bool { return r >= 0 && r < len(m.Regions) }
 

@@ -8,8 +8,9 @@ type Options struct {
 	Now time.Time
 	// Horizon is how long a move has to pay for itself. Zero is DefaultHorizon.
 	Horizon time.Duration
-	// MaxMoves limits the moves of one plan. Zero is a twentieth of the topics, and
-	// at least 16. Negative is no limit, as for a what-if.
+	// MaxMoves limits the moves of one plan. Zero is a tenth of the topics, from 16
+	// to 1,000. Negative is no limit, as for a what-if. Giving a topic its first owner
+	// does not count.
 	MaxMoves int
 	// Watch, if set, holds a move back until it has been worth making for a while,
 	// and is updated by Plan. Pass the same one to each round that is acted on, and
@@ -47,8 +48,8 @@ type Move struct {
 	// From and To are names of nodes. From is empty if the topic had no owner.
 	From       string `json:"from"`
 	To         string `json:"to"`
-	FromRegion string `json:"fromRegion"`
-	ToRegion   string `json:"toRegion"`
+	FromRegion string `json:"from_region"`
+	ToRegion   string `json:"to_region"`
 	// Gain is by how much the topic's part of the objective falls. It is negative
 	// for a topic that gives way to a limit or to another topic.
 	Gain   float64 `json:"gain"`
@@ -65,16 +66,16 @@ type Totals struct {
 	// Latency is the mean over entries published (until the receipt) and consumed
 	// (from confirmation to delivery), in milliseconds. PublishLatency is that of the
 	// former alone.
-	Latency        float64 `json:"latencyMs"`
-	PublishLatency float64 `json:"publishLatencyMs"`
+	Latency        float64 `json:"latency_ms"`
+	PublishLatency float64 `json:"publish_latency_ms"`
 	// EgressBytes is how many bytes a second cross between regions.
-	EgressBytes float64 `json:"egressBytes"`
+	EgressBytes float64 `json:"egress_bytes"`
 	// EgressBill is their price, and Bill that with compute and storage, in dollars
 	// an hour.
-	EgressBill float64 `json:"egressPerHour"`
-	Bill       float64 `json:"billPerHour"`
+	EgressBill float64 `json:"egress_per_hour"`
+	Bill       float64 `json:"bill_per_hour"`
 	// PeakLoad is the greatest share of any resource in use on any open node.
-	PeakLoad float64 `json:"peakLoad"`
+	PeakLoad float64 `json:"peak_load"`
 	// Overloaded counts the nodes whose topics take them past Ceiling, and Misplaced
 	// the topics with no owner or with one that a hard limit excludes.
 	Overloaded int `json:"overloaded"`
@@ -131,13 +132,13 @@ type Candidate struct {
 	Load float64 `json:"load"`
 	// Objective is the sum of the three terms after it.
 	Objective   float64 `json:"objective"`
-	LatencyTerm float64 `json:"latencyTerm"`
-	BillTerm    float64 `json:"billTerm"`
-	LoadTerm    float64 `json:"loadTerm"`
+	LatencyTerm float64 `json:"latency_term"`
+	BillTerm    float64 `json:"bill_term"`
+	LoadTerm    float64 `json:"load_term"`
 	// Latency, EgressBytes and Bill are as in Totals.
-	Latency     float64 `json:"latencyMs"`
-	EgressBytes float64 `json:"egressBytes"`
-	Bill        float64 `json:"billPerHour"`
+	Latency     float64 `json:"latency_ms"`
+	EgressBytes float64 `json:"egress_bytes"`
+	Bill        float64 `json:"bill_per_hour"`
 	// Ensemble has the region of each copy.
 	Ensemble []string `json:"ensemble,omitempty"`
 	Shadows  []Shadow `json:"shadows,omitempty"`
@@ -170,9 +171,9 @@ type Stop struct {
 	Source   Source `json:"source,omitempty"`
 	Via      string `json:"via,omitempty"`
 	// Latency is from confirmation to delivery, in milliseconds.
-	Latency float64 `json:"latencyMs"`
+	Latency float64 `json:"latency_ms"`
 	// Bill is what the consumer would add, in dollars an hour.
-	Bill float64 `json:"billPerHour"`
+	Bill float64 `json:"bill_per_hour"`
 	// Load is the share in use on the region's least loaded broker.
 	Load float64 `json:"load"`
 }

@@ -25,7 +25,7 @@ type Policy struct {
 	Local bool `json:"local,omitempty"`
 	// AckRegions is how many regions must have an entry before it is acked. Zero is
 	// two, or one if only one has stores.
-	AckRegions int `json:"ackRegions,omitempty"`
+	AckRegions int `json:"ack_regions,omitempty"`
 }
 
 func (p Policy) allows(region string) bool {
