@@ -31,6 +31,7 @@ type helm struct {
 	// These belong to the rounds.
 	reports  map[string]heard
 	history  history
+	effort   effort
 	watch    *navigator.Watch
 	needs    []need
 	foretold time.Time
@@ -69,7 +70,7 @@ func (h *helm) round(ctx context.Context) time.Duration {
 	h.ledger.enter(now, chart, reports, h.ownerOf)
 	topics := h.ledger.topics
 	h.addLimits(topics)
-	leaveOutTopics(chart, topics)
+	h.effort.apply(chart, topics)
 	h.tracker.Update(now, chart, topics)
 	steering := !h.Paused() && h.Meta.Available()
 	if !steering {
@@ -173,17 +174,6 @@ func (p *Pilot) addLimits(topics []navigator.Topic) {
 			policies[name.Namespace()] = policy
 		}
 		topics[i].Policy, topics[i].Pin = policy, p.Scheduler.PinOf(name)
-	}
-}
-
-// leaveOutTopics turns each node's Base from all that it uses into what would stay
-// if its topics left.
-func leaveOutTopics(chart *navigator.Map, topics []navigator.Topic) {
-	for i := range topics {
-		if owner := topics[i].Owner; owner >= 0 {
-			base, load := &chart.Nodes[owner].Base, navigator.Load(topics[i].Demand)
-			base.CPU, base.Memory, base.Network = max(base.CPU-load.CPU, 0), max(base.Memory-load.Memory, 0), max(base.Network-load.Network, 0)
-		}
 	}
 }
 
