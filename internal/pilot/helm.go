@@ -68,23 +68,25 @@ func (h *helm) round(ctx context.Context) time.Duration {
 	h.mu.Lock()
 	now := time.Now()
 	h.ledger.enter(now, chart, reports, h.ownerOf)
-	topics := h.ledger.topics
-	h.addLimits(topics)
-	h.effort.apply(chart, topics)
-	h.tracker.Update(now, chart, topics)
-	steering := !h.Paused() && h.Meta.Available()
-	if !steering {
-		h.watch = &navigator.Watch{}
-	}
-	h.plan = navigator.Plan(chart, topics, navigator.Options{Now: now, Watch: h.watch})
-	h.chart, h.planned, h.took = chart, now, time.Since(now)
+	h.addLimits(h.ledger.topics)
+	h.think(now, chart)
+	h.took = time.Since(now)
 	h.mu.Unlock()
 
 	h.needs = followNeeds(h.needs, h.plan.Brokers, now)
-	if steering {
-		h.steer(ctx, now)
+	h.foretell(ctx, now)
+	if !h.Paused() && h.Meta.Available() {
+		h.steer(ctx)
 	}
 	return h.took
+}
+
+// think forecasts and plans. The caller holds mu.
+func (h *helm) think(now time.Time, chart *navigator.Map) {
+	topics := h.ledger.topics
+	h.effort.apply(chart, topics)
+	h.tracker.Update(now, chart, topics)
+	h.chart, h.planned, h.plan = chart, now, navigator.Plan(chart, topics, navigator.Options{Now: now, Watch: h.watch})
 }
 
 // each runs one call for each named node that answers probes, and waits for all.
@@ -191,19 +193,31 @@ func followNeeds(before []need, brokers []navigator.Need, now time.Time) []need 
 	return needs
 }
 
-// steer sends out the plan. Forecasts go first, so that a topic's next owner has one
-// when it opens a segment.
-func (h *helm) steer(ctx context.Context, now time.Time) {
-	send := func(orders map[string]order) {
-		each(ctx, h.Nodes.View(), orders, func(ctx context.Context, n *netmap.Node, o order) error {
-			_, err := orderService.call(ctx, h.Pilot, n, o)
-			return err
-		}, h.missed)
+func (h *helm) send(ctx context.Context, orders map[string]order) {
+	each(ctx, h.Nodes.View(), orders, func(ctx context.Context, n *netmap.Node, o order) error {
+		_, err := orderService.call(ctx, h.Pilot, n, o)
+		return err
+	}, h.missed)
+}
+
+// foretell tells brokers of the demand on their topics, from time to time and before
+// moves, so that a topic's next owner knows it when it opens a segment.
+func (h *helm) foretell(ctx context.Context, now time.Time) {
+	owners, moving := h.plan.Owners, len(h.plan.Moves) > 0
+	if moving && h.Paused() {
+		owners, moving = slices.Clone(owners), false
+		for _, m := range h.plan.Moves {
+			owners[m.Index] = h.ledger.topics[m.Index].Owner
+		}
 	}
-	if len(h.plan.Moves) > 0 || now.Sub(h.foretold) >= forecastEvery {
+	if moving || now.Sub(h.foretold) >= forecastEvery {
 		h.foretold = now
-		send(forecasts(h.chart, h.ledger.topics, h.plan.Owners))
+		h.send(ctx, forecasts(h.chart, h.ledger.topics, owners))
 	}
+}
+
+// steer sends each owner its moves.
+func (h *helm) steer(ctx context.Context) {
 	orders := map[string]order{}
 	for _, m := range h.plan.Moves {
 		// A broker that has not reported is of unknown load.
@@ -211,7 +225,7 @@ func (h *helm) steer(ctx context.Context, now time.Time) {
 			orders[m.From] = order{Ticket: from.ticket, Moves: append(orders[m.From].Moves, m)}
 		}
 	}
-	send(orders)
+	h.send(ctx, orders)
 }
 
 // forecasts lists for each broker the demand on its busiest topics that have clients

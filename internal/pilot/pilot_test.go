@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -129,4 +130,30 @@ func TestTheCostOfTopicsIsLearnedAndGoesWithThem(t *testing.T) {
 	require.InDelta(t, 20, chart.Effort, 0.01)
 	require.Zero(t, chart.Nodes[0].Base)
 	require.InDelta(t, 1.6, chart.Nodes[1].Base.CPU, 0.01, "busy with other work")
+}
+
+// BenchmarkRound is what the leader computes for 100,000 active topics on 100 brokers
+// in 10 regions, less its look-ups in the catalog.
+func BenchmarkRound(b *testing.B) {
+	h, chart := newHelm(&Pilot{Options: Options{Meta: new(meta.Store)}}), &navigator.Map{}
+	var reports []*report
+	for i := range 10 {
+		chart.Regions = append(chart.Regions, navigator.Region{Name: fmt.Sprint("r", i), Stores: 3})
+	}
+	for i := range 100 {
+		chart.Nodes = append(chart.Nodes, navigator.Node{Name: fmt.Sprint("n", i), Region: i % 10, Capacity: navigator.Resources{CPU: 8}})
+		uses := map[segment.LogID][]topic.Use{}
+		for id := segment.LogID(i); id < 100_000; id += 100 {
+			h.ledger.open(id, names.Topic(fmt.Sprint("persistent://a/b/", id)), epoch)
+			flow := topic.Flow{Bytes: 20_000, Entries: 20}
+			uses[id] = []topic.Use{{Consumed: flow}, {Region: chart.Regions[id/100%10].Name, Published: flow}}
+		}
+		reports = append(reports, sent(b, chart.Regions[i%10].Name, uses))
+	}
+	for now := epoch; b.Loop(); now = now.Add(roundEvery) {
+		chart := chart.Clone()
+		h.ledger.enter(now, chart, reports, func(id segment.LogID) (string, bool) { return chart.Nodes[id%100].Name, true })
+		h.think(now, chart)
+		forecasts(chart, h.ledger.topics, h.plan.Owners)
+	}
 }
