@@ -143,6 +143,7 @@ func (s *Scheduler) pinOps(ctx context.Context, name names.Topic, pin navigator.
 	if err := s.store.Sync(ctx); err != nil {
 		return nil, err
 	}
+	s.nodes.Refresh() // The broker may have just joined.
 	key := pinKey(name)
 	ops := []meta.Op{s.pins.Remove(key)}
 	base, index := name.SplitPartition()
