@@ -9,7 +9,8 @@ import (
 
 func TestColdIsResolved(t *testing.T) {
 	const pulsars = `"offload_policies": {"managedLedgerOffloadDriver": "S3", "managedLedgerOffloadBucket": "old/x", "managedLedgerOffloadThresholdInBytes": 5,
-		"s3ManagedLedgerOffloadServiceEndpoint": "http://localhost:1/", "managedLedgerOffloadDeletionLagInMillis": -7, "gcsManagedLedgerOffloadBucket": null}`
+		"s3ManagedLedgerOffloadServiceEndpoint": "http://localhost:1/", "managedLedgerOffloadDeletionLagInMillis": -7, "gcsManagedLedgerOffloadBucket": null,
+		"s3ManagedLedgerOffloadRoleSessionName": "pulsar-offload"}`
 	for text, want := range map[string]Cold{
 		`{"cold_to": "s3://abc/a/b//", "cold_after": 0}`:       {HotBytes: -1, To: "s3://abc/a/b"},
 		`{"cold_to": "west", "cold_after": 60, "hot_size": 9}`: {After: time.Minute, HotBytes: 9, To: "west"},

@@ -35,7 +35,7 @@ var (
 	offloadMembers = membersOf(encode(offload{}))
 	// offloadTuning is about the insides of Pulsar's offloader. Clients fill it in unasked,
 	// so it cannot be refused.
-	offloadTuning = regexp.MustCompile(`^(offloadersDirectory|managedLedgerOffload(MaxThreads|ReadThreads|PrefetchRounds|edReadPriority)|` +
+	offloadTuning = regexp.MustCompile(`^(offloadersDirectory|s3ManagedLedgerOffloadRoleSessionName|managedLedgerOffload(MaxThreads|ReadThreads|PrefetchRounds|edReadPriority)|` +
 		`(s3M|gcsM|m)anagedLedgerOffload(MaxBlockSize|ReadBufferSize)InBytes)$`)
 	// offloadEchoes are what Java's client derives from the driver's name.
 	offloadEchoes = []string{"s3Driver", "gcsDriver", "fileSystemDriver"}

@@ -65,8 +65,7 @@ func TestTenTimesTheHotAllowance(t *testing.T) {
 		require.LessOrEqual(c, stats.StorageSize-stats.OffloadedSize, int64(hot+hot/2))
 		require.Less(c, diskUse(c, s.at), int64(4*hot))
 	})
-	stats := s.stats(t)
-	require.Greater(t, stats.StorageSize-stats.OffloadedSize, int64(hot/4), "the newest messages stay hot")
+	s.publish(perMiB)
 	require.Regexp(t, `Offsets 0 to \d+ +s3://cold/of/default\n`, longhaul(t, s.at, "topic", "where", string(s.topic)))
 
 	r.restart(t, "east")
@@ -82,6 +81,8 @@ func TestTenTimesTheHotAllowance(t *testing.T) {
 		return err
 	})
 	require.NoError(t, <-resumed)
+	stats := s.stats(t)
+	require.Greater(t, stats.StorageSize-stats.OffloadedSize, int64(1<<20), "the newest messages stay hot")
 
 	longhaul(t, s.at, "topic", "delete", string(s.topic), "--force")
 	s.awaitNothing()
