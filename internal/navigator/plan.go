@@ -124,10 +124,7 @@ func (p *planner) wishes() []wish {
 			if w.urgency = 0; overfull(p.start.nodes[from].fill) {
 				w.urgency, share = 1, 1
 			}
-			if share -= margin; p.options.movedWithin(&p.topics[i], p.options.Horizon) {
-				share -= wary - margin
-			}
-			w.ripe = p.round.topicRipe(p.topics[i].Name, share)
+			w.ripe = p.round.topicRipe(p.topics[i].Name, share, p.options.movedWithin(&p.topics[i], p.options.Horizon))
 		}
 		wishes = append(wishes, w)
 	}

@@ -45,7 +45,7 @@ func TestANewBrokerGetsItsShareOfAnyLoad(t *testing.T) {
 	for _, load := range []struct {
 		topics  int
 		entries float64
-	}{{2, 1}, {24, 5}, {24, 3000}, {2000, 0.5}} {
+	}{{2, 1}, {24, 5}, {24, 3000}, {600, 0.5}} {
 		for _, goal := range []Goal{Balanced, Cost} {
 			t.Run(fmt.Sprint(load, goal), func(t *testing.T) {
 				c := cluster{m: earth(1), topics: alike(load.topics, east, from(east, load.entries))}

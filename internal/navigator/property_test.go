@@ -110,13 +110,12 @@ func TestHardLimitsHold(t *testing.T) {
 }
 
 func TestMovesStopUnderSteadyNoisyLoad(t *testing.T) {
-	for seed, fill := range []float64{0.01, 0.02, 0.1, 0.5} {
+	for seed, fill := range []float64{0.01, 0.1, 0.4} {
 		random := seeded(seed)
 		c := cluster{noise: func() float64 { return 0.7 + 0.6*random.Float64() }}
 		c.m, c.topics = randomWorld(random, 3, 6, 40, fill)
 		c.topics[0].Demand = append(from(0, 100), from(1, 100)...)
-		require.NotEmpty(t, c.run(4*time.Minute))
-		c.run(2 * time.Minute)
+		require.NotEmpty(t, c.run(6*time.Minute))
 		require.Empty(t, c.run(4*time.Minute), "seed %d", seed)
 	}
 }

@@ -1,6 +1,9 @@
 package navigator
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // lossy is the share of lost packets from which a path is blamed for a move.
 const lossy = 0.01
@@ -29,7 +32,7 @@ func (p *planner) reason(i int, move *Move, makesRoom bool) (Reason, string) {
 	case source.starved > target.starved:
 		return ReasonStarved, fmt.Sprintf("%s is starved of CPU: it waits for one %.0f%% of the time", move.From, 100*min(sane(p.m.Nodes[from].Starved), 1))
 	case overfull(p.start.nodes[from].fill):
-		return ReasonOverload, fmt.Sprintf("%s is overloaded, at %.0f%% of its capacity", move.From, load)
+		return ReasonOverload, fmt.Sprintf("%s is overloaded, at %.0f%% of its capacity", move.From, math.Ceil(load))
 	case source.region == target.region && !makesRoom:
 		here, there := p.start.nodes[from].CPU, p.start.nodes[to].CPU
 		if here > there {

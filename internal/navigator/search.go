@@ -23,6 +23,7 @@ const (
 	exchangeSize      = 6
 	exchangesPerTopic = 150
 	mostExchanges     = 4000
+	fewTopics         = 32
 )
 
 // search looks for the owners that minimise the objective plus the cost of moving.
@@ -198,11 +199,26 @@ func (s *search) run() []int {
 			s.layout = s.problem.layout(greedy)
 		}
 	}
-	// On nodes that are far from full, topics do not get in each other's way.
-	if s.cramped || slices.ContainsFunc(s.nodes, func(t tenancy) bool { return t.fill > 0.3 }) {
+	// With room to spare, topics only get in each other's way if they are few and large.
+	if s.cramped || len(s.movable) <= fewTopics && slices.ContainsFunc(s.nodes, func(t tenancy) bool { return t.fill > 0.3 }) {
 		s.exchange()
 	}
+	s.turnBack()
 	return s.at
+}
+
+// turnBack undoes the moves of choice to nodes that are overloaded, as some stay
+// when there is too little room for the topics that must move.
+func (s *search) turnBack() {
+	for again := true; again; {
+		again = false
+		for _, i := range slices.Backward(s.movable) {
+			if n, owner := s.at[i], s.items[i].owner; n != owner && !s.forced[i] && overfull(s.nodes[n].fill) {
+				s.put(i, owner)
+				again = true
+			}
+		}
+	}
 }
 
 // descend moves one topic at a time to its best node.

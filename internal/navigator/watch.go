@@ -46,7 +46,16 @@ func (w *Watch) begin(now time.Time) *round {
 }
 
 // topicRipe counts this round's gain for a topic, and reports whether it may move.
-func (r *round) topicRipe(name string, gain float64) bool {
+func (r *round) topicRipe(name string, gain float64, movedLately bool) bool {
+	switch {
+	case gain < 2*margin:
+		// Otherwise gains just over the margin would go on ripening for hours.
+		gain = -2 * margin
+	case movedLately:
+		gain -= wary
+	default:
+		gain -= margin
+	}
 	return r == nil || r.ripe(r.before.topics, r.after.topics, name, gain)
 }
 
