@@ -14,8 +14,9 @@ const (
 
 	// Smoothing's memories, in seconds.
 	quickMemory  = 8
+	latelyMemory = 120
 	noiseMemory  = 120
-	steadyMemory = 300
+	steadyMemory = 900
 )
 
 // rates are bytes and entries a second, published and then consumed.
@@ -61,13 +62,15 @@ func (r rates) resized(size float64) rates {
 // the last few seconds when demand changes by more than its noise explains.
 type smoother struct {
 	mean, quick rates
+	// lately is the size over two minutes. Models learn from it, because mean lags a slow rise.
+	lately      float64
 	last, noise float64
 	age, since  float64 // seconds in all, and since the last change
 }
 
 func (s *smoother) add(raw rates, elapsed float64) {
 	if s.age == 0 {
-		*s = smoother{mean: raw, quick: raw, last: raw.size(), age: elapsed, since: elapsed}
+		*s = smoother{mean: raw, quick: raw, lately: raw.size(), last: raw.size(), age: elapsed, since: elapsed}
 		return
 	}
 	s.age += elapsed
@@ -81,6 +84,7 @@ func (s *smoother) add(raw rates, elapsed float64) {
 		s.mean, s.since = s.quick, quickMemory
 	}
 	s.noise += share(elapsed, s.age, noiseMemory) * (math.Abs(raw.size()-s.last) - s.noise)
+	s.lately += min(1, elapsed/min(s.age, latelyMemory)) * (raw.size() - s.lately)
 	s.last = raw.size()
 }
 
@@ -115,7 +119,7 @@ func (s *series) advance(r round) {
 
 	s.ahead = -1
 	if s.model != nil {
-		s.model.Observe(r.at, size)
+		s.model.Observe(r.at, s.now.lately)
 		if s.model.Trusted() {
 			s.ahead = s.model.Predict()
 		}
@@ -144,7 +148,7 @@ func (s *series) forecast(r round) (rates, bool) {
 func (s *series) keepScore(r round, said float64) {
 	size, n := s.now.mean.size(), windowAt(r.now)
 	if s.trial.Window != 0 {
-		s.trial.add(size, r.elapsed)
+		s.trial.add(s.now.lately, r.elapsed)
 	}
 	if s.trial.Window == n {
 		return
