@@ -130,7 +130,7 @@ func TestRegions(t *testing.T) {
 	t.Run("together", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"every door": r.testEveryDoor, "narrowing": r.testNarrowing, "trailing copies": r.testTrailingCopiesGo,
-			"a link": r.testLinkStaysInside, "cold": r.testColdRegion,
+			"a link": r.testLinkStaysInside, "cold": r.testColdRegion, "the cost goal": r.testCostGoal,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -312,9 +312,7 @@ func (r *regions) testColdRegion(t *testing.T) {
 			m := r.marked(t, durability, policy.Settings{})
 			p := r.producer(t, r.east, m.name)
 			m.send(p, 0, 10)
-			definition, _ := r.east.catalog.Cached(m.name)
-			r.east.broker.Seal(definition.Log)
-			m.set(policy.Settings{ColdTo: new("west"), HotBytes: new(int64(0))})
+			m.set(policy.Settings{ColdTo: new("west"), ColdAfterSeconds: new(int64(0))})
 			eventually(t, func(c *assert.CollectT) {
 				sealed, _ := m.segments(c)
 				require.NotEmpty(c, sealed)
@@ -328,6 +326,27 @@ func (r *regions) testColdRegion(t *testing.T) {
 			}
 		})
 	}
+}
+
+func (r *regions) testCostGoal(t *testing.T) {
+	_, err := r.east.catalog.ChangePrices(t.Context(), []catalog.PriceChange{{Kind: catalog.Egress, Region: "east", To: "west", Dollars: new(0.001)}}, false)
+	require.NoError(t, err)
+	eventually(t, func(c *assert.CollectT) {
+		chart := r.east.scheduler.Chart()
+		require.InDelta(c, 0.001, chart.Regions[chart.RegionIndex("east")].Egress[chart.RegionIndex("west")], 1e-9)
+	})
+	m := r.marked(t, catalog.Durability{}, policy.Settings{})
+	p := r.producer(t, r.east, m.name)
+	m.send(p, 0, 5)
+	m.set(policy.Settings{Goal: new(policy.GoalCost)})
+	eventually(t, func(c *assert.CollectT) {
+		sealed, open := m.segments(c)
+		require.Equal(c, []string{"east", "west"}, regionsIn(open))
+		require.Len(c, sealed, 1)
+		require.Len(c, sealed[0].Ensemble, 3)
+	})
+	m.send(p, 5, 10)
+	require.Len(t, r.readAll(t, r.central, m.name), 10)
 }
 
 func (r *regions) testNoSpill(t *testing.T) {
