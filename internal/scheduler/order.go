@@ -13,10 +13,6 @@ import (
 )
 
 const (
-	// The regions that have a topic's copies count as so much nearer and cheaper than
-	// they are, and nearer by incumbentMs more, which hides the jitter of short paths.
-	incumbentShare = 0.8
-	incumbentMs    = 3
 	// A busy topic looks for better regions every rivalEvery, and ends its open segment
 	// for them once they have been the same for rivalFor.
 	rivalEvery = 2 * time.Second
@@ -41,10 +37,12 @@ func rank(chart *navigator.Map, home string, p navigator.Policy, demand []naviga
 	if owner < 0 {
 		return nil
 	}
-	chosen := navigator.Ensemble(chart, owner, p, demand)
-	incumbents := regionNames(current)
-	if len(current) > 0 && slices.ContainsFunc(chosen, func(r int) bool { return !slices.Contains(incumbents, chart.Regions[r].Name) }) {
-		chosen = navigator.Ensemble(favouring(chart, owner, incumbents), owner, p, demand)
+	var chosen []int
+	for _, m := range current {
+		chosen = append(chosen, chart.RegionIndex(m.Region))
+	}
+	if len(chosen) == 0 || !navigator.KeepEnsemble(chart, owner, p, demand, chosen) {
+		chosen = navigator.Ensemble(chart, owner, p, demand)
 	}
 	for _, r := range chosen {
 		if name := chart.Regions[r].Name; !slices.Contains(order, name) {
@@ -52,25 +50,6 @@ func rank(chart *navigator.Map, home string, p navigator.Policy, demand []naviga
 		}
 	}
 	return order
-}
-
-// favouring returns a map in which some regions are nearer to the owner, and cheaper.
-func favouring(chart *navigator.Map, owner int, regions []string) *navigator.Map {
-	m := chart.Clone()
-	for r := range m.Regions {
-		if r == owner || !slices.Contains(regions, m.Regions[r].Name) {
-			continue
-		}
-		m.Regions[r].Storage *= incumbentShare
-		m.Regions[owner].Egress[r] *= incumbentShare
-		for _, path := range []*navigator.Path{&m.Paths[owner][r], &m.Paths[r][owner]} {
-			// A round trip of zero would mean that it is not known.
-			path.RoundTrip = max(path.RoundTrip*incumbentShare-incumbentMs, path.RoundTrip/100)
-			path.Loss *= incumbentShare
-			path.Bandwidth /= incumbentShare
-		}
-	}
-	return m
 }
 
 // byStoragePrice ranks the regions of an ensemble, cheapest first.
