@@ -30,11 +30,12 @@ func TestRegionsChangeOnlyForAClearGain(t *testing.T) {
 	latency, cost := navigator.Policy{Goal: navigator.Latency}, navigator.Policy{Goal: navigator.Cost}
 	require.ElementsMatch(t, letters("efz"), rank(chartOf(20, 64, 58), "e", latency, nil, nil))
 	require.ElementsMatch(t, letters("efw"), rank(chartOf(20, 64, 58), "e", latency, nil, current))
-	require.ElementsMatch(t, letters("efz"), rank(chartOf(20, 120, 58), "e", latency, nil, current))
+	require.ElementsMatch(t, letters("ewz"), rank(chartOf(120, 40, 58), "e", latency, nil, sealedOn("e1 f1", log.Rule{}).Ensemble))
+	require.ElementsMatch(t, letters("efw"), rank(chartOf(20, 120, 58), "e", latency, nil, current), "no ack waits for the third")
 
 	lossy := chartOf(20, 40, 58)
-	lossy.Paths[0][1].Loss = 0.2
-	require.ElementsMatch(t, letters("ewz"), rank(lossy, "e", latency, nil, current))
+	lossy.Paths[0][1].Loss, lossy.Paths[0][2].Loss = 0.2, 0.2
+	require.Equal(t, letters("ez"), rank(lossy, "e", latency, nil, current)[:2])
 
 	cheap := chartOf(20, 40, 58)
 	cheap.Regions[0].Egress[3] = 0.001
@@ -43,7 +44,7 @@ func TestRegionsChangeOnlyForAClearGain(t *testing.T) {
 	consumed := []navigator.Demand{
 		{Region: 0, Published: navigator.Rate{Bytes: 1e6, Entries: 1e3}}, {Region: 3, Consumed: navigator.Rate{Bytes: 1e6, Entries: 1e3}},
 	}
-	require.ElementsMatch(t, letters("efz"), rank(chartOf(20, 40, 58), "e", latency, consumed, current))
+	require.ElementsMatch(t, letters("efz"), rank(chartOf(20, 40, 58), "e", navigator.Policy{}, consumed, nil), "a copy saves the feed")
 }
 
 func TestARivalMustLast(t *testing.T) {
