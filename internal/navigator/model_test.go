@@ -102,6 +102,13 @@ func TestWhatIf(t *testing.T) {
 	result := Plan(edited, alike(3, east, from(east, 10)), Options{})
 	require.ElementsMatch(t, []int{central, edited.NodeIndex("central-new-1"), edited.NodeIndex("central-new-2")}, result.Owners)
 
+	clouds := earth(1)
+	clouds.Regions[east].Name, clouds.Regions[west].Name = "aws:east", "aws:east:2"
+	edited, err = WhatIf(clouds, "egress=aws:east:aws:east:2:0.5", "add=aws:east:3")
+	require.NoError(t, err)
+	require.Equal(t, 0.5, edited.Regions[east].Egress[west])
+	require.Len(t, edited.Nodes, 7)
+
 	for edit, cause := range map[string]string{
 		"": "use lose=", "lose": "use lose=", "lose=mars": "no region or node", "add=east:0": "count", "add=east:1001": "count",
 		"cut=east:east": "must differ", "rtt=east:west:5": "not a round trip", "egress=east:NaN": "not a price",

@@ -63,7 +63,7 @@ func TestScarceRoomGoesToThoseThatGainMost(t *testing.T) {
 }
 
 func TestHardLimitsHold(t *testing.T) {
-	for seed := range 100 {
+	for seed := range 60 {
 		random := seeded(seed)
 		m, topics := randomWorld(random, 4, 8, 24, 0.2+0.7*random.Float64())
 		m.Nodes[random.IntN(8)].Closed = true

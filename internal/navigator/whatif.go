@@ -26,15 +26,29 @@ func WhatIf(m *Map, edits ...string) (*Map, error) {
 	c := m.Clone()
 	for _, edit := range edits {
 		verb, rest, _ := strings.Cut(edit, "=")
-		args := strings.Split(rest, ":")
-		for i := range args {
-			args[i] = strings.TrimSpace(args[i])
-		}
-		if err := c.edit(strings.TrimSpace(verb), args, len(m.Nodes)+mostAdded); err != nil {
+		if err := c.edit(strings.TrimSpace(verb), c.arguments(rest), len(m.Nodes)+mostAdded); err != nil {
 			return nil, fmt.Errorf("%w %.80q: %w", ErrWhatIf, edit, err)
 		}
 	}
 	return c, nil
+}
+
+// arguments splits text at its colons, but for those in a region's name.
+func (m *Map) arguments(text string) (args []string) {
+	for {
+		text = strings.TrimSpace(text)
+		arg, _, _ := strings.Cut(text, ":")
+		for _, r := range m.Regions {
+			if rest, ok := strings.CutPrefix(text, r.Name); ok && len(r.Name) > len(arg) && (rest == "" || rest[0] == ':') {
+				arg = r.Name
+			}
+		}
+		args = append(args, strings.TrimSpace(arg))
+		if len(arg) == len(text) {
+			return args
+		}
+		text = text[len(arg)+1:]
+	}
 }
 
 func (m *Map) edit(verb string, args []string, mostNodes int) error {
