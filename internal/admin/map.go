@@ -72,7 +72,7 @@ func (s *server) getMap(r *http.Request) (any, error) {
 		m.Regions = append(m.Regions, region)
 		for j, to := range chart.Regions {
 			if i != j {
-				m.Paths = append(m.Paths, client.MapPath{From: from.Name, To: to.Name, Path: chart.Paths[i][j], Egress: from.Egress[j]})
+				m.Paths = append(m.Paths, client.MapPath{From: from.Name, To: to.Name, Path: chart.Paths[i][j], Flow: v.Path(from.Name, to.Name).Flow, Egress: from.Egress[j]})
 			}
 		}
 	}

@@ -65,6 +65,8 @@ type MapPath struct {
 	From string `json:"from"`
 	To   string `json:"to"`
 	navigator.Path
+	// Flow is the bytes a second that it carries now.
+	Flow   float64 `json:"flow"`
 	Egress float64 `json:"egress_per_gb"`
 }
 
