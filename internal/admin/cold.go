@@ -31,6 +31,15 @@ func (s *server) permitBucket(r *http.Request, before, after *policy.Settings) e
 	return nil
 }
 
+// holdBucket marks the offload policies in which someone else than a superuser names a
+// level's first bucket or endpoint. Pulsar lets a tenant's admins do that, and its clients
+// count on it. So the policies are kept, and say that their destination does not act.
+func (s *server) holdBucket(r *http.Request, before, after *policy.Settings) {
+	if after.Offload != nil && bucketOf(before) == (policy.Cold{}) && s.permitBucket(r, before, after) != nil {
+		after.Offload = new(after.Offload.Unapproved())
+	}
+}
+
 // checkPlacement refuses regions that the cluster cannot follow, if they have changed.
 func (s *server) checkPlacement(of subject, before *policy.Settings, c *catalog.Config) error {
 	if before.Regions == c.Policy.Regions && before.ColdTo == c.Policy.ColdTo {

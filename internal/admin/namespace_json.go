@@ -74,9 +74,7 @@ func (s *server) createNamespace(r *http.Request, ns names.Namespace) (any, erro
 			return nil, err
 		}
 	}
-	if err := s.permitBucket(r, &policy.Settings{}, &policies.Config.Policy); err != nil {
-		return nil, err
-	}
+	s.holdBucket(r, &policy.Settings{}, &policies.Config.Policy)
 	if c := policies.Config; c.Policy == (policy.Settings{}) && len(c.Properties)+len(c.Grants)+len(c.SubscriptionRoles)+len(c.AllowedClusters) == 0 {
 		policies.Config = nil
 	}

@@ -255,6 +255,7 @@ func (s *server) editPulsarPolicies(r *http.Request, of subject, text json.RawMe
 	}
 	copied := of.level == policy.OnTopic && s.Catalog.EverRouted(of.topic)
 	return s.editPolicies(r, of, func(c *catalog.Config) error {
+		before := c.Policy
 		for _, f := range fields {
 			_, overridden := c.Overridden[f.Name]
 			switch {
@@ -272,6 +273,7 @@ func (s *server) editPulsarPolicies(r *http.Request, of subject, text json.RawMe
 				return err
 			}
 		}
+		s.holdBucket(r, &before, &c.Policy)
 		return nil
 	})
 }

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,6 +75,28 @@ func TestCommandsLogIn(t *testing.T) {
 	mustRun(t, with("namespace", "set", "shop/ns", "--cold-after", "1d")...)
 	mustRefuse(t, exitFailed, "only a superuser", with("namespace", "set", "shop/ns", "--cold-to", "s3://other")...)
 	mustRefuse(t, exitFailed, "only a superuser", with("topic", "set", "shop/ns/token", "--offload-policies", `{"s3ManagedLedgerOffloadRegion": "other"}`)...)
+
+	// Through Pulsar's API such a choice is kept, and does not act.
+	mustRun(t, with("namespace", "create", "shop/own")...)
+	tlsConfig := &tls.Config{RootCAs: x509.NewCertPool()}
+	ca, err := os.ReadFile(keys.CA)
+	require.NoError(t, err)
+	require.True(t, tlsConfig.RootCAs.AppendCertsFromPEM(ca))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/admin/v2/namespaces/shop/own/offloadPolicies", strings.NewReader(`{"s3ManagedLedgerOffloadBucket": "other"}`))
+	require.NoError(t, err)
+	request.SetBasicAuth("app", "pw")
+	response, err := (&http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true}).RoundTrip(request)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Equal(t, http.StatusNoContent, response.StatusCode)
+	require.Contains(t, mustRun(t, with("namespace", "describe", "shop/own")...), "AwaitsSuperuser")
+	mustRun(t, with("topic", "create", "shop/own/t")...)
+	mustRefuse(t, exitFailed, "no bucket", with("topic", "offload", "shop/own/t")...)
+	approve := with("namespace", "set", "shop/own", "--offload-policies", `{"s3ManagedLedgerOffloadBucket": "other"}`)
+	mustRefuse(t, exitFailed, "only a superuser", approve...)
+	mustRun(t, append(approve, "--token", "file:"+root)...)
+	mustRun(t, with("topic", "offload", "shop/own/t")...)
+
 	require.NotContains(t, mustRun(t, "status", "--help"), strings.TrimSpace(token))
 }
 

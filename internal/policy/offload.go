@@ -29,6 +29,15 @@ type offload struct {
 	OldBytes    *int64 `json:"managedLedgerOffloadAutoTriggerSizeThresholdBytes"`
 	Seconds     *int64 `json:"managedLedgerOffloadThresholdInSeconds"`
 	LagMillis   *int64 `json:"managedLedgerOffloadDeletionLagInMillis"`
+	// Unapproved is Longhaul's own. With it the bucket, region and endpoint do not act.
+	Unapproved bool `json:"longhaulDestinationAwaitsSuperuser"`
+}
+
+// Unapproved returns o with a mark that keeps its bucket, region and endpoint from acting.
+func (o OffloadSetting) Unapproved() OffloadSetting {
+	marked := maps.Clone(o)
+	marked["longhaulDestinationAwaitsSuperuser"] = encode(true)
+	return marked
 }
 
 var (
@@ -47,6 +56,15 @@ func (o OffloadSetting) parse() (p offload, err error) {
 	p.Bucket, p.Region, p.Endpoint = cmp.Or(p.Bucket, p.AnyBucket), cmp.Or(p.Region, p.AnyRegion), cmp.Or(p.Endpoint, p.AnyEndpoint)
 	p.Bytes = cmp.Or(p.Bytes, p.OldBytes)
 	return p, err
+}
+
+// acting is parse for what has been checked, less what is not approved.
+func (o OffloadSetting) acting() offload {
+	p, _ := o.parse()
+	if p.Unapproved {
+		p.Bucket, p.Region, p.Endpoint = "", "", ""
+	}
+	return p
 }
 
 // AsksNothing reports whether JSON is what clients send for a member that is not set.
@@ -98,7 +116,7 @@ func (o *OffloadSetting) check() error {
 
 // Plain returns what o says of the hot size, the age, the bucket and the deletion lag.
 func (o OffloadSetting) Plain() Settings {
-	p, _ := o.parse() // It has been checked.
+	p := o.acting()
 	s := Settings{HotBytes: p.Bytes, ColdAfterSeconds: p.Seconds, OffloadDeletionLagMillis: p.LagMillis}
 	if p.Bucket != "" {
 		s.ColdTo = new(s3Scheme + strings.TrimRight(p.Bucket, "/"))
@@ -112,7 +130,7 @@ func (o OffloadSetting) Inert() []string {
 }
 
 func (o OffloadSetting) apply(c *Cold) {
-	p, _ := o.parse() // It has been checked.
+	p := o.acting()
 	c.S3Endpoint, c.S3Region = cmp.Or(strings.TrimSuffix(p.Endpoint, "/"), c.S3Endpoint), cmp.Or(p.Region, c.S3Region)
 	if to := o.Plain().ColdTo; to != nil {
 		c.To = *to
