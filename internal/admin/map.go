@@ -25,7 +25,7 @@ const (
 )
 
 var mapStatuses = []errorStatus{
-	{http.StatusBadRequest, []error{pilot.ErrWhatIf, catalog.ErrPrice}},
+	{http.StatusBadRequest, []error{navigator.ErrWhatIf, catalog.ErrPrice}},
 	{http.StatusServiceUnavailable, []error{pilot.ErrNoLeader}},
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
-	"github.com/longhaul-mq/longhaul/internal/pilot"
 )
 
 func awaitPiloted(t *testing.T, name names.Topic, owner *Node) {
@@ -84,7 +83,7 @@ func TestThePilotMeasuresPinsAndOutlivesItsLeader(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "east-1", idle.Owner)
 	_, err = west.pilot.Plan(ctx, "lose=moon")
-	require.ErrorIs(t, err, pilot.ErrWhatIf)
+	require.ErrorIs(t, err, navigator.ErrWhatIf)
 
 	require.NoError(t, east.Close())
 	overview, err := west.pilot.Map(ctx)

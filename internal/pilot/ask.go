@@ -184,7 +184,7 @@ func (h *helm) current() []navigator.Topic {
 func (h *helm) whatIf(edits []string) (Plan, error) {
 	chart, err := navigator.WhatIf(h.chart, edits...)
 	if err != nil {
-		return Plan{}, fmt.Errorf("%w: %w", ErrWhatIf, err)
+		return Plan{}, err
 	}
 	plan := Plan{Result: navigator.Plan(chart, h.current(), navigator.Options{Now: time.Now(), MaxMoves: -1})}
 	if len(plan.Moves) > maxListed {

@@ -6,19 +6,16 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
 
-var (
-	// ErrNoLeader means that the node that plans cannot be asked now. That passes.
-	ErrNoLeader = errors.New("the node that plans is not ready or cannot be reached")
-	// ErrWhatIf is a what-if that cannot be read, or that names what is not on the map.
-	ErrWhatIf = errors.New("bad what-if")
+// ErrNoLeader means that the node that plans cannot be asked now. That passes.
+var ErrNoLeader = errors.New("the node that plans is not ready or cannot be reached")
 
-	errorTable = transport.ErrorTable{ErrNoLeader, ErrWhatIf, catalog.ErrTopicNotFound}
-)
+// errorTable has the errors that keep their meaning from node to node.
+var errorTable = transport.ErrorTable{ErrNoLeader, navigator.ErrWhatIf}
 
 // service is a question that a node can put to any node, itself included. Questions
 // are JSON, and so are answers unless they are bytes.

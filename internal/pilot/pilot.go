@@ -3,8 +3,8 @@
 //
 // A Pilot runs on every node, and the first live node by name leads. Each round the
 // leader takes from every broker what its topics' clients did since the last, plans,
-// and sends each owner its moves. Rounds come every 2 s, or so that they take at
-// most a fifteenth of the time. Only topics that are or lately were in use are
+// and sends each owner its moves. Rounds come every 2 s, and up to 20 s apart
+// when they are costly. Only topics that are or lately were in use are
 // planned, so an idle one costs nothing.
 //
 // # Safety
@@ -50,7 +50,8 @@ import (
 const (
 	roundEvery = 2 * time.Second
 	// restFactor is how many times as long as it has computed the leader rests.
-	restFactor = 15
+	restFactor  = 15
+	longestRest = 20 * time.Second
 	// forgottenAfter is when a node that no leader asks drops its counts, and what it
 	// was last told.
 	forgottenAfter = 2 * time.Minute
@@ -132,7 +133,7 @@ func (p *Pilot) Run(ctx context.Context) {
 		if h == nil {
 			h = newHelm(p)
 		}
-		wait = max(wait, restFactor*h.round(ctx))
+		wait = min(max(wait, restFactor*h.round(ctx)), longestRest)
 		p.helm.Store(h)
 	}
 }

@@ -35,6 +35,5 @@ func (s *Scheduler) demandOf(chart *navigator.Map, name names.Topic) (demand []n
 
 // PolicyOf is what a namespace asks of placement.
 func (s *Scheduler) PolicyOf(ns names.Namespace) navigator.Policy {
-	durability, p := s.durability(ns), s.catalog.NamespacePolicy(ns)
-	return navigator.Policy{Goal: navigator.Goal(p.Goal), Regions: p.Regions, Local: durability.Local, AckRegions: durability.Regions}
+	return navigatorPolicy(s.durability(ns), s.catalog.NamespacePolicy(ns))
 }
