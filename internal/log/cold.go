@@ -31,8 +31,8 @@ func (p Place) String() string {
 	return "s3://" + p.Bucket + "/" + p.Prefix
 }
 
-// Object says where in S3 a sealed segment is. Once a segment has one, it never
-// changes.
+// Object says where in S3 a sealed segment is. A segment never loses it, and
+// it is replaced only while the segment is also on stores.
 type Object struct {
 	Place
 	// Key is the object's whole key. Consecutive segments of a log may share one.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -24,8 +25,12 @@ const (
 
 type itemKey struct {
 	segment segment.ID
-	block   int
+	// object tells a segment's damaged object from the one that replaced it.
+	object string
+	block  int
 }
+
+func keyOf(of *log.Segment, block int) itemKey { return itemKey{of.ID, of.Object.Key, block} }
 
 // item is a block or an index that is in memory, or on its way.
 type item struct {

@@ -13,6 +13,9 @@
 //     [log.Object]. Without a deletion lag that also empties their ensembles, and
 //     the stores then free their copies by themselves.
 //
+// When a lag ends, the object is read once more. If it is damaged, the same steps
+// give the segment a new one.
+//
 // # Deleting
 //
 // Every object has a record from before it exists until after it is deleted. A

@@ -80,7 +80,7 @@ func (s *Service) inquire(ctx context.Context) (left bool) {
 	return len(some) > 0
 }
 
-// reread returns nil if a block can be read, or its segment is no longer retained.
+// reread returns nil if a block can be read, or its segment no longer needs the object.
 func (s *Service) reread(ctx context.Context, of *log.Segment, block int) error {
 	at, err := s.site(of.Object.Place)
 	if err != nil {
@@ -94,7 +94,7 @@ func (s *Service) reread(ctx context.Context, of *log.Segment, block int) error 
 		return nil
 	}
 	sealed, listErr := s.logs.SealedOf(ctx, of.ID.Log)
-	if listErr != nil || !slices.ContainsFunc(sealed, func(other log.Segment) bool { return other.ID == of.ID }) {
+	if listErr != nil || !slices.ContainsFunc(sealed, func(other log.Segment) bool { return other.ID == of.ID && objectKey(&other) == of.Object.Key }) {
 		return listErr
 	}
 	return err

@@ -42,7 +42,7 @@ func (s *Service) step(ctx context.Context, id segment.LogID, due topic.Cooling)
 	if err != nil {
 		return nil, err
 	}
-	err = s.release(ctx, listed, due.FreeBelow)
+	err = s.release(ctx, listed, due)
 	if run := nextRun(listed, due.MoveBelow); len(run) > 0 {
 		err = errors.Join(err, s.move(ctx, run, due))
 	}
@@ -76,26 +76,45 @@ func nextRun(listed []directory.Listed, below uint64) (run []log.Segment) {
 }
 
 // release takes segments whose deletion lag is over off their stores, after a look
-// at their objects.
-func (s *Service) release(ctx context.Context, listed []directory.Listed, below uint64) error {
+// at their objects. One whose object has been lost or damaged is moved again.
+func (s *Service) release(ctx context.Context, listed []directory.Listed, due topic.Cooling) error {
 	for _, l := range listed {
-		if l.End.Position > below || l.Object == nil || l.Offloaded() {
+		if l.End.Position > due.FreeBelow || l.Object == nil || l.Offloaded() {
 			continue
 		}
-		if err := s.verify(ctx, &l.Segment); err != nil {
-			return err
+		err := s.verify(ctx, &l.Segment)
+		if isDamage(err) || errors.Is(err, bucket.ErrNoBucket) {
+			again := topic.Cooling{To: due.To, Epoch: due.Epoch}
+			if again.To.Bucket == "" {
+				again.To = l.Object.Place
+			}
+			damage := err
+			if err = s.move(ctx, []log.Segment{l.Segment}, again); err == nil {
+				s.o.Logger.Warn("replaced a damaged object from the stores", "segment", l.ID, "error", damage)
+			}
+		} else if err == nil {
+			l.Ensemble = nil
+			err = s.logs.Amend(ctx, l)
 		}
-		l.Ensemble = nil
-		if err := s.logs.Amend(ctx, l); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// move takes the four steps of the package's comment.
+// objectKey is "" for a segment that has no object.
+func objectKey(of *log.Segment) string {
+	if of.Object == nil {
+		return ""
+	}
+	return of.Object.Key
+}
+
+// move takes the four steps of the package's comment, for segments that have no
+// object, or the same one.
 func (s *Service) move(ctx context.Context, run []log.Segment, due topic.Cooling) error {
-	id := run[0].ID.Log
+	id, replaced := run[0].ID.Log, objectKey(&run[0])
 	at, err := s.workingSite(ctx, due.To)
 	if err != nil {
 		return err
@@ -116,7 +135,7 @@ func (s *Service) move(ctx context.Context, run []log.Segment, due topic.Cooling
 		err = s.verify(ctx, &run[i])
 	}
 	if err == nil {
-		err = s.commit(ctx, meta.Item[record]{Key: name, Value: intent, Revision: revision}, run, due.Lag)
+		err = s.commit(ctx, meta.Item[record]{Key: name, Value: intent, Revision: revision}, run, replaced, due.Lag)
 	}
 	if err == nil {
 		return nil
@@ -201,8 +220,9 @@ func (s *Service) verify(ctx context.Context, of *log.Segment) error {
 
 var errOvertaken = errors.New("the object is no longer wanted")
 
-// commit records the object, for those of its segments that still lack one.
-func (s *Service) commit(ctx context.Context, intent meta.Item[record], run []log.Segment, keepCopies bool) error {
+// commit records the object, for those of its segments that are still on stores and
+// still have the replaced object, or with "" none.
+func (s *Service) commit(ctx context.Context, intent meta.Item[record], run []log.Segment, replaced string, keepCopies bool) error {
 	intent.Value.State = stored
 	for {
 		listed, err := s.logs.ListedOf(ctx, run[0].ID.Log)
@@ -212,7 +232,7 @@ func (s *Service) commit(ctx context.Context, intent meta.Item[record], run []lo
 		guards, ops := []meta.Guard{s.records.At(intent.Key, intent.Revision)}, []meta.Op{s.records.Put(intent.Key, intent.Value)}
 		for _, l := range listed {
 			i := slices.IndexFunc(run, func(moved log.Segment) bool { return moved.ID == l.ID })
-			if i < 0 || l.Object != nil {
+			if i < 0 || l.Offloaded() || objectKey(&l.Segment) != replaced {
 				continue
 			}
 			l.Object = run[i].Object

@@ -31,7 +31,7 @@ func (s *Service) read(segments []log.Segment, request segment.Read) ([]segment.
 	c, of := &s.cache, &segments[0]
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	index, err := s.await(itemKey{of.ID, theIndex}, indexCost(of), func() { s.fetchIndex(of) }, func(*item) {})
+	index, err := s.await(keyOf(of, theIndex), indexCost(of), func() { s.fetchIndex(of) }, func(*item) {})
 	if err != nil {
 		return nil, err
 	}
@@ -47,9 +47,9 @@ func (s *Service) read(segments []log.Segment, request segment.Read) ([]segment.
 			s.fetchAhead(segments, blocks, it)
 		}
 	}
-	it, err := s.await(itemKey{of.ID, at}, blocks[at].cost(), func() {
+	it, err := s.await(keyOf(of, at), blocks[at].cost(), func() {
 		window := int64(minWindow)
-		if before := c.items[itemKey{of.ID, at - 1}]; before != nil && before.led {
+		if before := c.items[keyOf(of, at-1)]; before != nil && before.led {
 			window = s.widen(before.window)
 		}
 		s.fetchBlocks(of, blocks, at, at+1, window)
@@ -66,7 +66,7 @@ func (s *Service) read(segments []log.Segment, request segment.Read) ([]segment.
 			}
 		}
 		records = append(records, next...)
-		if it = c.items[itemKey{of.ID, it.key.block + 1}]; it == nil || it.records == nil {
+		if it = c.items[keyOf(of, it.key.block+1)]; it == nil || it.records == nil {
 			return records, nil
 		}
 		c.use(it)
@@ -119,7 +119,7 @@ func (s *Service) fetchAhead(segments []log.Segment, blocks []block, from *item)
 	for i := 0; i < len(segments) && left > 0; i++ {
 		of := &segments[i]
 		if i > 0 {
-			index := c.items[itemKey{of.ID, theIndex}]
+			index := c.items[keyOf(of, theIndex)]
 			if index == nil && c.makeRoom(indexCost(of), false) {
 				s.fetchIndex(of)
 			}
@@ -131,7 +131,7 @@ func (s *Service) fetchAhead(segments []log.Segment, blocks []block, from *item)
 		}
 		for at < len(blocks) && left > 0 {
 			end, cost := at, int64(0)
-			for ; end < len(blocks) && cost < min(from.window/4+minWindow, maxRange) && c.items[itemKey{of.ID, end}] == nil; end++ {
+			for ; end < len(blocks) && cost < min(from.window/4+minWindow, maxRange) && c.items[keyOf(of, end)] == nil; end++ {
 				cost += blocks[end].cost()
 			}
 			if end == at {
@@ -153,7 +153,7 @@ func indexCost(of *log.Segment) int64 { return max(6*of.Object.IndexBytes, itemC
 
 func (s *Service) fetchIndex(of *log.Segment) {
 	c := &s.cache
-	it := c.add(itemKey{of.ID, theIndex}, indexCost(of), 0)
+	it := c.add(keyOf(of, theIndex), indexCost(of), 0)
 	go func() {
 		var blocks []block
 		at, err := s.site(of.Object.Place)
@@ -173,7 +173,7 @@ func (s *Service) fetchBlocks(of *log.Segment, blocks []block, first, end int, w
 	c := &s.cache
 	items := make([]*item, 0, end-first)
 	for i := first; i < end; i++ {
-		items = append(items, c.add(itemKey{of.ID, i}, blocks[i].cost(), window))
+		items = append(items, c.add(keyOf(of, i), blocks[i].cost(), window))
 	}
 	go func() {
 		at, err := s.site(of.Object.Place)

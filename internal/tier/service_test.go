@@ -27,6 +27,7 @@ func TestService(t *testing.T) {
 		"every byte is checked":   testEveryByteIsChecked,
 		"damage is reported":      testDamageIsReported,
 		"a bad copy is not kept":  testBadCopy,
+		"damage during the lag":   testDamageDuringTheLag,
 		"failures do not pile up": testFailuresDoNotPileUp,
 		"deleting in an outage":   testDeletingInAnOutage,
 	} {
@@ -187,12 +188,52 @@ func testBadCopy(t *testing.T, w *world) {
 	}), id, 1), errCorrupt)
 	require.Nil(t, w.sealed(id)[0].Object)
 	require.Empty(t, w.bucket.Objects())
+}
 
-	_, err := w.node(nil).step(t.Context(), id, topic.Cooling{MoveBelow: everything, To: place, Lag: true, Epoch: 1})
-	require.NoError(t, err)
-	spoil()
-	require.ErrorIs(t, moveAll(t.Context(), w.node(nil), id, 1), errCorrupt)
-	require.NotEmpty(t, w.sealed(id)[0].Ensemble, "an object that rots during the lag frees nothing")
+func testDamageDuringTheLag(t *testing.T, w *world) {
+	ctx := t.Context()
+	for name, damage := range map[string]func(key string) error{
+		"missing": func(key string) error { return w.bucket.Delete(ctx, key) },
+		"corrupt": func(key string) error {
+			data := w.bucket.Objects()[key]
+			data[0]++
+			return w.bucket.Put(ctx, key, data)
+		},
+	} {
+		id, s := w.newLog(3, 3, 100), w.node(nil)
+		lagging, err := s.step(ctx, id, topic.Cooling{MoveBelow: everything, To: place, Lag: true, Epoch: 1})
+		require.NoError(t, err)
+		_, err = s.read(lagging[1:], segment.Read{From: lagging[1].First, MaxBytes: 1})
+		require.NoError(t, err)
+		s.cache.drop(s.cache.items[keyOf(&lagging[1], 0)]) // Only its index is left.
+		require.NoError(t, damage(lagging[0].Object.Key))
+		s.suspect(&lagging[0], 0)
+		s.inquire(ctx)
+		require.Equal(t, []string{"cold-objects-damaged"}, codes(s), name)
+
+		// The policy has lost its bucket meanwhile.
+		free := topic.Cooling{FreeBelow: everything, Epoch: 1}
+		_, err = w.node(func(op string, do func() error) error {
+			if op == "Put" {
+				return errDown
+			}
+			return do()
+		}).step(ctx, id, free)
+		require.ErrorIs(t, err, errDown, name)
+		require.Equal(t, lagging, w.sealed(id), "%s: nothing is freed without a good object", name)
+
+		sealed, err := s.step(ctx, id, free)
+		require.NoError(t, err, name)
+		_, err = s.pass(ctx)
+		require.NoError(t, err)
+		require.Empty(t, codes(s), name)
+		got, err := readAll(s, sealed, 1<<20)
+		require.NoError(t, err, name)
+		require.True(t, same(w.recordsOf(id), got), name)
+		for i := range sealed {
+			require.True(t, sealed[i].Offloaded(), name)
+		}
+	}
 }
 
 func testFailuresDoNotPileUp(t *testing.T, w *world) {
