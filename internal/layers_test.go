@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"failover", "pilot", "proof", "txn"},
 	{"pulsar"},
 	{"gateway"},
-	{"admin"},
+	{"admin", "console"},
 	{"node"},
 	{"migrate", "wan", "perf"},
 	{"demo"},

@@ -98,7 +98,10 @@ type server struct {
 }
 
 // Handler serves all REST paths.
-type Handler struct{ mux *http.ServeMux }
+type Handler struct {
+	mux    *http.ServeMux
+	server *server
+}
 
 // NewHandler returns a Handler, which needs no closing.
 func NewHandler(o Options) *Handler {
@@ -107,7 +110,7 @@ func NewHandler(o Options) *Handler {
 	for _, rt := range s.routes() {
 		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })
 	}
-	return &Handler{mux}
+	return &Handler{mux, s}
 }
 
 // ServeHTTP implements http.Handler.
@@ -222,7 +225,7 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	switch status {
 	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", s.Guard.Challenge())
+		w.Header().Set("WWW-Authenticate", s.challenge(r))
 	case http.StatusInternalServerError:
 		s.Logger.Error("a REST request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/admin"
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/console"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/pulsar"
@@ -120,7 +121,7 @@ func (n *Node) serveHTTP() {
 	})
 	n.servePeers(adminService, handler.ServePeer)
 	server := &http.Server{
-		Handler: handler, ConnState: n.countSockets(), MaxHeaderBytes: maxHeaders,
+		Handler: console.Handler(handler, handler.AdmitToConsole), ConnState: n.countSockets(), MaxHeaderBytes: maxHeaders,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
 	}
