@@ -81,6 +81,8 @@ type Options struct {
 	Health, OwnHealth health.Source
 	Node              NodeInfo
 	Guard             *auth.Guard
+	// Unready says in a word why this node should get no clients, or nothing.
+	Unready func() string
 	// CallPeer reaches the ServePeer of another node.
 	CallPeer func(ctx context.Context, node string, request []byte) ([]byte, error)
 	// Hosts are further names under which clients without credentials reach this node.

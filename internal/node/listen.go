@@ -107,7 +107,7 @@ func (n *Node) servePulsar(server *pulsar.Server) {
 func (n *Node) serveHTTP() {
 	handler := admin.NewHandler(admin.Options{
 		Catalog: n.catalog, Broker: n.broker, Router: n.router, Links: n.links, Roster: n.roster, Scheduler: n.scheduler, Pilot: n.pilot, Meta: n.meta,
-		Schemas: n.schemas, Gateway: n.newGateway(), Txns: n.txns, Failover: n.failover, Proof: n.proof, Tier: n.tier, Health: n.conditions,
+		Schemas: n.schemas, Gateway: n.newGateway(), Txns: n.txns, Failover: n.failover, Proof: n.proof, Tier: n.tier, Health: n.conditions, Unready: n.unready,
 		OwnHealth: func() []health.Condition {
 			own := health.Collect(n.ownConditions, n.meta.Conditions)
 			return slices.DeleteFunc(own, func(c health.Condition) bool { return c.Subject == "cluster" })

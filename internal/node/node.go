@@ -90,8 +90,9 @@ type Node struct {
 	load    atomic.Pointer[netmap.Report]
 	starved atomic.Pointer[health.Condition]
 	pulse   machine.Pulse
-	leaving atomic.Bool
-	removed chan struct{}
+	// stopping is set when Close begins, and leaving when the topics start to go.
+	stopping, leaving atomic.Bool
+	removed           chan struct{}
 	// votersMu guards dir once the node runs.
 	votersMu sync.Mutex
 
@@ -151,6 +152,7 @@ func (n *Node) onStop(stop func()) {
 }
 
 func (n *Node) runClosers() (err error) {
+	n.stopping.Store(true)
 	for _, closer := range slices.Backward(n.closers) {
 		err = errors.Join(err, closer())
 	}

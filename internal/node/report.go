@@ -139,4 +139,17 @@ func (n *Node) conditions() []health.Condition {
 	return health.Collect(n.ownConditions, n.meta.Conditions, n.nodes.Conditions, n.scheduler.Conditions, n.pilot.Conditions, n.proof.Conditions, n.pairing().Conditions)
 }
 
+// unready says why the node should get no clients, or nothing. Only what is wrong
+// with this node alone counts: a fault that all nodes share, such as a lost etcd or
+// a full disk, would take them all from the clients that they can still serve.
+func (n *Node) unready() string {
+	switch {
+	case n.stopping.Load():
+		return "stopping"
+	case n.store != nil && n.store.Failed():
+		return "store-failed"
+	}
+	return ""
+}
+
 func (n *Node) pairing() admin.Pairing { return admin.Pairing{Catalog: n.catalog, Links: n.links} }
