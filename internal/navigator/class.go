@@ -28,8 +28,9 @@ type class struct {
 	policy Policy
 	// waitWorth is the worth of a millisecond, and billWeight that of a dollar.
 	waitWorth, billWeight float64
-	// allowed regions may hold the data; serving ones also have something running.
-	allowed, serving []bool
+	// allowed regions may hold the data; serving ones also have something running, and
+	// doors a broker for clients.
+	allowed, serving, doors []bool
 	// stores are the allowed regions that have any.
 	stores []int
 	// sites are indexed by region, and filled in when first needed.
@@ -65,7 +66,7 @@ func newClass(m *Map, p Policy) *class {
 	n := len(m.Regions)
 	c := &class{
 		m: m, policy: p, waitWorth: msWorth, billWeight: 1,
-		allowed: make([]bool, n), serving: make([]bool, n), sites: make([]*site, n),
+		allowed: make([]bool, n), serving: make([]bool, n), doors: make([]bool, n), sites: make([]*site, n),
 	}
 	switch p.Goal {
 	case Latency:
@@ -82,8 +83,8 @@ func newClass(m *Map, p Policy) *class {
 		}
 	}
 	for i := range m.Nodes {
-		if n := &m.Nodes[i]; !n.Closed && m.hasRegion(n.Region) && c.allowed[n.Region] {
-			c.serving[n.Region] = true
+		if n := &m.Nodes[i]; (!n.Closed || n.Shadows) && m.hasRegion(n.Region) && c.allowed[n.Region] {
+			c.serving[n.Region], c.doors[n.Region] = true, true
 		}
 	}
 	return c
@@ -155,10 +156,10 @@ func (c *class) nearest(from int, qualifies func(r int) bool) int {
 
 // door returns the region whose brokers serve the clients in region r.
 func (c *class) door(r int) int {
-	if c.serving[r] {
+	if c.doors[r] {
 		return r
 	}
-	return c.nearest(r, func(r int) bool { return c.serving[r] })
+	return c.nearest(r, func(r int) bool { return c.doors[r] })
 }
 
 // Via returns the third region that a feed between two others should go through,

@@ -24,7 +24,8 @@
 //     exchanges among the heaviest topics.
 //  2. Of the moves that lead there, those that have been worth making for long
 //     enough (watch.go) are taken, best first and up to the limit, each with the
-//     moves that make room for it (plan.go).
+//     moves that make room for it (plan.go). A topic that keeps leaving the same
+//     node because of its load is held there, for longer each time.
 //  3. What is left of the limit evens out the brokers of each region (share.go).
 //     Under light load that gains next to nothing in the objective, so it goes by
 //     relative load. It is what gives a new broker its share.

@@ -147,8 +147,11 @@ func Route(m *Map, topics []Topic, name string) ([]Stop, error) {
 	for r, region := range m.Regions {
 		stop := &stops[r]
 		stop.Region, ranks[region.Name] = region.Name, math.Inf(1)
-		if limit := p.barred(it, r); limit == ReasonNotAllowed || !c.serving[r] {
-			stop.Excluded = exclusions[limit]
+		if !c.allowed[r] {
+			stop.Excluded = exclusions[ReasonNotAllowed]
+			continue
+		} else if !c.doors[r] {
+			stop.Excluded = "no broker there serves clients"
 			continue
 		}
 		var way *leg

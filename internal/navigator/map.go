@@ -66,6 +66,10 @@ type Node struct {
 	// Closed says that it may own no topics: it is down, draining, or outside the
 	// regions that owners are kept in.
 	Closed bool `json:"closed"`
+	// Shadows says that it serves its region's clients although it is Closed.
+	Shadows bool `json:"shadows"`
+	// Store says that it is one of its region's Stores.
+	Store bool `json:"store"`
 }
 
 // RegionIndex returns the index of the named region, or -1.

@@ -110,7 +110,7 @@ func TestWhatIf(t *testing.T) {
 	require.Len(t, edited.Nodes, 7)
 
 	for edit, cause := range map[string]string{
-		"": "use lose=", "lose": "use lose=", "lose=mars": "no region or node", "add=east:0": "count", "add=east:1001": "count",
+		"": "use lose=", "lose": "use lose=", "lose=mars": "no region or broker", "add=east:0": "count", "add=east:1001": "count",
 		"cut=east:east": "must differ", "rtt=east:west:5": "not a round trip", "egress=east:NaN": "not a price",
 		"egress=east:-1": "not a price", "compute=east:Inf": "not a price", "storage=mars:1": "the regions are east, central",
 	} {

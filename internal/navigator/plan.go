@@ -48,7 +48,9 @@ type wish struct {
 	gain  float64
 	// urgency is 2 for a topic that cannot stay, and 1 for one on an overloaded node.
 	urgency int
-	ripe    bool
+	// A ripe move may be made now unless it is held. A stuck one gets only what the
+	// others leave of the limit.
+	ripe, held, stuck bool
 }
 
 func newPlanner(p *problem, o Options) *planner {
@@ -75,12 +77,9 @@ func (p *planner) plan() Result {
 			p.record(w.topic, w.gain, false)
 		}
 	}
-	for _, w := range wishes {
-		if i := w.topic; w.ripe && p.at[i] != p.target[i] && (p.left > 0 || p.items[i].owner < 0) {
-			p.attempt(i)
-		}
-	}
+	p.grant(wishes, false)
 	p.share()
+	p.grant(wishes, true)
 	result := Result{Moves: p.moves, Owners: p.at, Before: p.score(p.start.at), Brokers: p.search.needs()}
 	if result.After = result.Before; len(p.moves) > 0 {
 		result.After = p.score(p.at)
@@ -91,6 +90,26 @@ func (p *planner) plan() Result {
 		}
 	}
 	return result
+}
+
+// grant attempts the ripe wishes that are stuck, or those that are not.
+func (p *planner) grant(wishes []wish, stuck bool) {
+	for _, w := range wishes {
+		if i := w.topic; w.ripe && !w.held && w.stuck == stuck && p.at[i] != p.target[i] && (p.left > 0 || p.items[i].owner < 0) {
+			p.attempt(i)
+		}
+	}
+}
+
+// escapes reports whether topic i would go to node n only because of its owner's load.
+func (p *planner) escapes(i, n int) bool {
+	row := p.search.row(i)
+	return !p.search.forced[i] && row[p.brokers[n].region] >= row[p.brokers[p.items[i].owner].region]
+}
+
+// held reports whether topic i may not escape from its owner yet.
+func (p *planner) held(i int) bool {
+	return p.round.held(&p.topics[i], p.m.Nodes[p.items[i].owner].Name)
 }
 
 // costIn is topic i's part of the objective on node n of a layout.
@@ -119,12 +138,15 @@ func (p *planner) wishes() []wish {
 		}
 		now := p.costIn(p.start, i, from)
 		w := wish{topic: i, gain: now - p.costIn(p.search.layout, i, to), urgency: 2, ripe: true}
-		if !p.search.forced[i] {
+		if p.search.forced[i] {
+			w.stuck = from >= 0 && p.round.stuck(p.topics[i].Name)
+		} else {
 			share := max(per(w.gain, now), p.brokers[from].starved-p.brokers[to].starved)
 			if w.urgency = 0; overfull(p.start.nodes[from].fill) {
 				w.urgency, share = 1, 1
 			}
 			w.ripe = p.round.topicRipe(p.topics[i].Name, share, p.options.movedWithin(&p.topics[i], p.options.Horizon))
+			w.held = p.escapes(i, to) && p.held(i)
 		}
 		wishes = append(wishes, w)
 	}
@@ -132,7 +154,7 @@ func (p *planner) wishes() []wish {
 		return cmp.Or(b.urgency-a.urgency, cmp.Compare(b.gain, a.gain), a.topic-b.topic)
 	})
 	for _, w := range wishes {
-		if from := p.items[w.topic].owner; from >= 0 {
+		if from := p.items[w.topic].owner; from >= 0 && !w.held {
 			p.leavers[from] = append(p.leavers[from], w.topic)
 		}
 	}
@@ -224,6 +246,11 @@ func (p *planner) record(i int, gain float64, makesRoom bool) {
 	move.Reason, move.Why = p.reason(i, &move, makesRoom)
 	p.moves = append(p.moves, move)
 	p.round.moved(move.Topic)
+	if p.search.forced[i] {
+		p.round.order(move.Topic)
+	} else if p.escapes(i, to) {
+		p.round.escaped(&p.topics[i], move.From)
+	}
 }
 
 func (p *problem) regionName(node int) string { return p.m.Regions[p.brokers[node].region].Name }

@@ -24,7 +24,7 @@ func (p *planner) share() {
 	held := make([][]int, len(p.brokers))
 	for _, i := range slices.Backward(p.search.movable) {
 		it := &p.items[i]
-		if n := it.owner; !it.idle() && !p.search.forced[i] && p.at[i] == n && p.brokers[p.target[i]].region == p.brokers[n].region {
+		if n := it.owner; !it.idle() && !p.search.forced[i] && p.at[i] == n && p.brokers[p.target[i]].region == p.brokers[n].region && !p.held(i) {
 			held[n] = append(held[n], i)
 		}
 	}
@@ -112,12 +112,17 @@ func (s *search) needs() []Need {
 		wanted[r].add(&it.usage, 1)
 	}
 	needs := make([]Need, len(wanted))
+	// One is needed for a region's clients to connect to, also while all of its own are
+	// down. An autoscaler that was told of none would never bring the region back.
+	for _, b := range s.brokers {
+		if b.region >= 0 {
+			needs[b.region].Need = 1
+		}
+	}
 	for r, nodes := range s.open {
-		needs[r] = Need{Region: s.m.Regions[r].Name, Have: len(nodes)}
-		if len(nodes) == 0 {
+		if needs[r].Region, needs[r].Have = s.m.Regions[r].Name, len(nodes); len(nodes) == 0 {
 			continue
 		}
-		// One is always needed, for the region's clients to connect to.
 		brokers := 1.0
 		for k, amount := range wanted[r].list() {
 			room := 0.0

@@ -99,18 +99,27 @@ func (m *Map) regionNames() string {
 
 func (m *Map) lose(name string) error {
 	if r := m.RegionIndex(name); r >= 0 {
-		m.Regions[r].Stores = 0
 		for n := range m.Nodes {
-			m.Nodes[n].Closed = m.Nodes[n].Closed || m.Nodes[n].Region == r
+			if m.Nodes[n].Region == r {
+				m.loseNode(&m.Nodes[n])
+			}
 		}
+		m.Regions[r].Stores = 0
 		return nil
 	}
 	n := m.NodeIndex(name)
 	if n < 0 {
-		return fmt.Errorf("there is no region or node %.40q; the regions are %s", name, m.regionNames())
+		return fmt.Errorf("there is no region or broker %.40q; the regions are %s", name, m.regionNames())
 	}
-	m.Nodes[n].Closed = true
+	m.loseNode(&m.Nodes[n])
 	return nil
+}
+
+func (m *Map) loseNode(n *Node) {
+	if n.Store && m.hasRegion(n.Region) {
+		m.Regions[n.Region].Stores--
+	}
+	n.Closed, n.Shadows, n.Store = true, false, false
 }
 
 // add makes brokers as large as the region's first, or else as the cluster's.

@@ -56,7 +56,8 @@ func draw(v *netmap.View, prices catalog.Prices, ownerRegions []string) *navigat
 			}
 		}
 	}
-	for _, n := range keepers(v) {
+	stores := keepers(v)
+	for _, n := range stores {
 		m.Regions[m.RegionIndex(n.Region)].Stores++
 	}
 	// A broker that misses a few probes stays open, or each pause would scatter its topics.
@@ -65,11 +66,12 @@ func draw(v *netmap.View, prices catalog.Prices, ownerRegions []string) *navigat
 	}
 	confined := slices.ContainsFunc(v.Nodes, func(n *netmap.Node) bool { return standing(n) && slices.Contains(ownerRegions, n.Region) })
 	for _, n := range v.Where(func(n *netmap.Node) bool { return n.Has(netmap.Broker) }) {
+		outside := confined && !slices.Contains(ownerRegions, n.Region)
 		m.Nodes = append(m.Nodes, navigator.Node{
 			Name: n.Name, Region: m.RegionIndex(n.Region), Starved: v.Starvation(n),
 			Capacity: navigator.Resources{CPU: n.Cores, Memory: float64(n.MemoryBytes), Network: n.Bandwidth},
 			Base:     navigator.Resources{CPU: n.CPU * n.Cores, Memory: n.Memory * float64(n.MemoryBytes), Network: n.Network * n.Bandwidth},
-			Closed:   !standing(n) || confined && !slices.Contains(ownerRegions, n.Region),
+			Closed:   !standing(n) || outside, Shadows: standing(n) && outside, Store: slices.Contains(stores, n),
 		})
 	}
 	return m

@@ -20,7 +20,7 @@ func TestTheChartJoinsMeasuresAndPrices(t *testing.T) {
 
 	m := succeed(nil, draw(v, prices, nil))
 	require.Equal(t, navigator.Node{
-		Name: "e1", Starved: 0.8,
+		Name: "e1", Starved: 0.8, Store: true,
 		Capacity: navigator.Resources{CPU: 0.5, Memory: 100, Network: 1000}, Base: navigator.Resources{CPU: 0.05, Memory: 50, Network: 250},
 	}, m.Nodes[0])
 	require.Equal(t, [][]navigator.Path{{{}, {RoundTrip: 60}}, {{RoundTrip: 60, Bandwidth: 1e6}, {}}}, m.Paths)
@@ -37,6 +37,10 @@ func TestTheChartJoinsMeasuresAndPrices(t *testing.T) {
 	require.Equal(t, []string{"e1", "w1"}, open())
 	require.Equal(t, []string{"w1"}, open("w"))
 	require.Equal(t, []string{"e1", "w1"}, open("gone"))
+
+	confined := draw(v, prices, []string{"w"})
+	require.True(t, confined.Nodes[0].Shadows)
+	require.False(t, confined.Nodes[1].Shadows || confined.Nodes[1].Store, "it is draining")
 
 	require.Same(t, m, succeed(m, draw(v, prices, nil)))
 	require.Equal(t, m.Version+1, succeed(m, draw(v, catalog.Prices{}, nil)).Version)
