@@ -53,7 +53,8 @@ func (s *server) checkPlacement(of subject, before *policy.Settings, c *catalog.
 	return s.Scheduler.CheckPolicies(policies)
 }
 
-// checkDestination refuses a change that leaves a bound with nowhere to move segments to.
+// checkDestination refuses a change that leaves a bound with nowhere to move segments to,
+// or a deletion lag with no bucket to count from.
 // Pulsar's endpoints set one thing at a time, in any order, and so go without it.
 func (s *server) checkDestination(of subject, before *policy.Settings, after policy.Settings) error {
 	above := s.Catalog.Defaults()
@@ -64,6 +65,9 @@ func (s *server) checkDestination(of subject, before *policy.Settings, after pol
 	was, is := above.With(before).Cold, above.With(&after).Cold
 	if is != was && is.Bounded() && is.To == "" {
 		return refuse(errPrecondition, "cold segments would have nowhere to go: --cold-after and --hot-size need --cold-to REGION or --cold-to s3://BUCKET/PREFIX, and are unset with it")
+	}
+	if is != was && is.Region() != "" && is.DeletionLag != 0 {
+		return refuse(errPrecondition, "--offload-deletion-lag needs a bucket: a move to a region frees the old copies at once")
 	}
 	return nil
 }

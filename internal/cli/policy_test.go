@@ -49,6 +49,7 @@ func TestPoliciesAndGrants(t *testing.T) {
 
 	mustRefuse(t, exitUsage, "more regions", "namespace", "set", ns, "--regions=default", "--durability=regions=2", at)
 	mustRefuse(t, exitFailed, "nowhere to go", "namespace", "set", ns, "--cold-after=1d", at)
+	mustRefuse(t, exitFailed, "needs a bucket", "namespace", "set", ns, "--cold-to=default", "--offload-deletion-lag=1h", at)
 	mustRun(t, "topic", "create", "old", at)
 	mustRefuse(t, exitFailed, "--cold-to s3://", "topic", "offload", "old", at)
 	mustRun(t, "namespace", "set", ns, "--goal=cost", "--regions=default", "--cold-after=1d", "--hot-size=10GiB", "--cold-to=s3://abc/d/", at)

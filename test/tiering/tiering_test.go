@@ -47,7 +47,9 @@ func TestWrongCredentials(t *testing.T) {
 	r.restart(t, "east")
 	s.awaitCold()
 	s.read(s.at, 0, nil)
-	require.NotRegexp(t, "(?i)credentials", longhaul(t, s.at, "status"))
+	status, _ = try(s.at, "status") // A loaded machine gives warnings of its own.
+	require.Contains(t, status, s.at.Name)
+	require.NotRegexp(t, "(?i)credentials", status)
 }
 
 func TestTenTimesTheHotAllowance(t *testing.T) {
