@@ -13,6 +13,10 @@ const (
 	// An ensemble is kept until it costs this much more than the best, and keepMs.
 	keepMargin = 0.2
 	keepMs     = 3
+	// Even a copy that no ack waits for leaves a path that is strayFactor times as
+	// long as the best ensemble's longest, and strayMs more.
+	strayFactor = 2
+	strayMs     = 50
 )
 
 // shape is what durability asks of the ensembles of owners in one region.
@@ -141,8 +145,20 @@ func KeepEnsemble(m *Map, owner int, p Policy, demand []Demand, current []int) b
 		return false
 	}
 	t, s := c.written(owner, demand), c.site(owner)
-	now, best := c.terms(t, s, current), c.terms(t, s, c.ensemble(t, s, nil))
+	chosen := c.ensemble(t, s, nil)
+	if s.longest(current) > strayFactor*s.longest(chosen)+strayMs {
+		return false
+	}
+	now, best := c.terms(t, s, current), c.terms(t, s, chosen)
 	return c.objective(&now) <= (1+keepMargin)*c.objective(&best)+keepMs*c.waitWorth*t.published.Entries
+}
+
+// longest is the delay to an ensemble's furthest copy.
+func (s *site) longest(ensemble []int) (ms float64) {
+	for _, r := range ensemble {
+		ms = max(ms, s.links[r].out.ms)
+	}
+	return ms
 }
 
 // written is the traffic that an ensemble makes a difference to: it leaves out how

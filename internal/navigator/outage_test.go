@@ -34,3 +34,11 @@ func TestLosingARegionsOnlyNodeIsLosingTheRegion(t *testing.T) {
 	require.Equal(t, region, node)
 	require.Equal(t, Plan(region, topics, Options{}).After, Plan(node, topics, Options{}).After)
 }
+
+func TestASpareCopyLeavesAPathThatHasDegraded(t *testing.T) {
+	m, current := earth(1), []int{east, central, west}
+	m.Paths[east][asia].RoundTrip, m.Paths[east][west].RoundTrip = 80, 100
+	require.True(t, KeepEnsemble(m, east, Policy{}, nil, current))
+	m.Paths[east][west].RoundTrip = 400
+	require.False(t, KeepEnsemble(m, east, Policy{}, nil, current))
+}
