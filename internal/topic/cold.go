@@ -88,7 +88,8 @@ func (t *Topic) Cool(now time.Time, below uint64) (due Cooling) {
 	}
 	p, e := t.Policy().Cold, t.log.Extent()
 	bucket, prefix, toBucket := p.Bucket()
-	if toBucket && t.placement.Full() {
+	full := toBucket && t.placement.Full()
+	if full {
 		p.HotBytes = 0
 	}
 	if toBucket && below > e.OpenOffset {
@@ -115,8 +116,11 @@ func (t *Topic) Cool(now time.Time, below uint64) (due Cooling) {
 		}
 	})
 	if coldEnd > due.MoveBelow {
-		// All of them wait for the checkpoint, to go together.
-		due.MoveBelow = 0
+		// All of them wait for the checkpoint, to go together. But full stores may have
+		// no room for it until the others have gone.
+		if !full {
+			due.MoveBelow = 0
+		}
 		t.checkpointPast(coldEnd)
 	}
 	due.To = log.Place{Endpoint: p.S3Endpoint, Region: p.S3Region, Bucket: bucket, Prefix: prefix}

@@ -71,3 +71,26 @@ func TestAFullDiskMovesEarlyAndCutsNothing(t *testing.T) {
 	require.True(t, topic.squeeze(later, later).IsZero())
 	require.Equal(t, []string{"one", "two"}, payloads(t, topic))
 }
+
+func TestAFullDiskDoesNotWaitForACheckpoint(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, r.catalog.ConfigureNamespace(t.Context(), names.DefaultNamespace, func(c *catalog.Config) error {
+		c.Policy.ColdTo = new("s3://cold/here")
+		return nil
+	}))
+	topic := r.takeOver("a", func(o *Options) { o.Archive = idleArchive{} })
+	producer := attach(t, topic, "p")
+	sealed := func() uint64 {
+		_, err := topic.sealNow(t.Context())
+		require.NoError(t, err)
+		return topic.log.Tip().First
+	}
+	producer.publish(send(1, "before the checkpoint"))
+	first := sealed()
+	topic.checkpointPast(first)
+	producer.publish(send(2, "after it"))
+	require.Greater(t, sealed(), topic.log.Extent().Confirmed.Checkpoint)
+
+	r.full.Store(true)
+	require.GreaterOrEqual(t, topic.Cool(time.Now(), 0).MoveBelow, first, "the stores may have no room for another")
+}
