@@ -15,6 +15,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
@@ -320,6 +321,11 @@ func (r *regions) testHistory(t *testing.T, durability catalog.Durability) {
 func TestOwnersFollowProducersAndHomesFollowConsumers(t *testing.T) {
 	t.Parallel()
 	r := threeRegions(t, catalog.Durability{Local: true})
+	// On loopback a move saves next to no time, but all of the egress.
+	require.NoError(t, r.east.catalog.ConfigureNamespace(t.Context(), names.DefaultNamespace, func(c *catalog.Config) error {
+		c.Policy.Goal = new(policy.GoalCost)
+		return nil
+	}))
 	name := r.ownedInTheEast(t)
 	idle, err := r.clients[r.east].Subscribe(pulsar.ConsumerOptions{Topic: string(name), SubscriptionName: "s", Type: pulsar.Shared, ReceiverQueueSize: 1})
 	require.NoError(t, err)

@@ -101,7 +101,7 @@ func (d *Detours) Steer(ctx context.Context) {
 
 func (d *Detours) steer(e errand, c *course, now time.Time) {
 	s, before := d.scheduler, c.route
-	policy := navigatorPolicy(s.durability(e.namespace), s.catalog.NamespacePolicy(e.namespace))
+	policy := s.PolicyOf(e.namespace)
 	c.steer(now, e, s.viewFor(e.namespace), s.Chart(), policy)
 	if c.route == before || before == nil && c.route.Via == nil {
 		return

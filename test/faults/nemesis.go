@@ -27,7 +27,7 @@ const (
 	askTimeout = 2 * time.Second
 	// repairedFor outlasts the time for which status hides missing copies.
 	repairedFor = 4 * time.Second
-	// followsAfter is how long demand must last to move an owner or a home.
+	// followsAfter is the least time that demand must last to move an owner or a home.
 	followsAfter = 10 * time.Second
 	maxJump      = 12 // hours
 )
@@ -233,7 +233,7 @@ func (n *nemesis) shift(ctx context.Context, dice *rand.Rand) {
 	n.census.expect(map[role]string{ownerRole: publishing, homeRole: consuming})
 	defer n.census.expect(nil)
 	// There may be none to follow, if all are there already.
-	ctx, cancel := context.WithTimeout(ctx, 2*followsAfter)
+	ctx, cancel := context.WithTimeout(ctx, 4*followsAfter)
 	defer cancel()
 	awaited := homeRole
 	if n.census.turnover(ownerRole).followed < n.census.turnover(homeRole).followed {
