@@ -26,7 +26,7 @@ const (
 
 var mapStatuses = []errorStatus{
 	{http.StatusBadRequest, []error{navigator.ErrWhatIf, catalog.ErrPrice}},
-	{http.StatusServiceUnavailable, []error{pilot.ErrNoLeader}},
+	{http.StatusServiceUnavailable, []error{pilot.ErrNoLeader, navigator.ErrNoTopic}},
 }
 
 // mapRoutes leaves to superusers whatever names the topics of all tenants, or spends

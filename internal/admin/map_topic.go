@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
+	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
 )
 
@@ -85,21 +86,36 @@ func (s *server) route(r *http.Request, name names.Topic) (any, error) {
 	for i := range sample {
 		sample[i] = logs.sources[i*len(logs.sources)/len(sample)]
 	}
-	rankings, err := askEach(r.Context(), sample, s.Pilot.Route)
+	rankings, err := askEach(r.Context(), sample, func(ctx context.Context, log names.Topic) ([]navigator.Stop, error) {
+		if !s.hasOwner(log) {
+			return nil, nil
+		}
+		return s.Pilot.Route(ctx, log)
+	})
 	if err != nil {
 		return nil, err
 	}
-	route := client.Route{Topic: name, Stops: list(joinRankings(rankings, len(logs.sources)))}
-	if len(route.Stops) > 0 && route.Stops[0].Excluded == "" {
-		route.Region = route.Stops[0].Region
-		for _, n := range s.Roster.View().Nodes {
-			if n.Region == route.Region && whyNotBroker(n) == "" {
-				route.ServiceURL, route.ServiceURLTLS = n.ServiceURL, n.ServiceURLTLS
-				break
-			}
+	rankings = slices.DeleteFunc(rankings, func(stops []navigator.Stop) bool { return len(stops) == 0 })
+	route := client.Route{Topic: name, Stops: list(joinRankings(rankings, len(logs.sources)*len(rankings)/len(sample)))}
+	v := s.Roster.View()
+	for _, n := range append([]*netmap.Node{v.Self}, v.Nodes...) {
+		// A topic without an owner goes to its first client, so any allowed region will do.
+		fits := s.Scheduler.Admits(sample[0].Namespace(), n.Region)
+		if len(route.Stops) > 0 {
+			fits = n.Region == route.Stops[0].Region && route.Stops[0].Excluded == ""
+		}
+		if fits && whyNotBroker(n) == "" {
+			route.Region, route.ServiceURL, route.ServiceURLTLS = n.Region, n.ServiceURL, n.ServiceURLTLS
+			break
 		}
 	}
 	return route, nil
+}
+
+func (s *server) hasOwner(log names.Topic) bool {
+	definition, _ := s.Catalog.Cached(log)
+	head, _ := s.Catalog.Logs().Head(definition.Log)
+	return s.Roster.View().Node(head.Owner) != nil
 }
 
 // joinRankings ranks the regions for a consumer of all partitions, given the rankings

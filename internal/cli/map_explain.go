@@ -154,10 +154,14 @@ the consumer would add at the topic's present rate.`,
 }
 
 func printRoute(w io.Writer, route client.Route) {
-	if route.Region == "" {
-		fmt.Fprintf(w, "No region can serve a consumer of %s now. See 'longhaul status'.\n", printable(string(route.Topic)))
-	} else {
-		fmt.Fprintf(w, "Run a consumer of %s in %s, at %s.\n\n", printable(string(route.Topic)), printable(route.Region), printable(cmp.Or(route.ServiceURL, route.ServiceURLTLS, "any of its brokers")))
+	topic, url := printable(string(route.Topic)), printable(cmp.Or(route.ServiceURL, route.ServiceURLTLS))
+	switch {
+	case route.Region == "":
+		fmt.Fprintf(w, "No region can serve a consumer of %s now. See 'longhaul status'.\n", topic)
+	case len(route.Stops) == 0:
+		fmt.Fprintf(w, "%s has no owner yet, and will go to its first client. Any allowed region will do, such as %s at %s.\n", topic, printable(route.Region), url)
+	default:
+		fmt.Fprintf(w, "Run a consumer of %s in %s, at %s.\n\n", topic, printable(route.Region), url)
 		t := newTable(w, "REGION", "READS FROM", "LATENCY", "ADDED BILL", "BROKER LOAD")
 		for _, s := range route.Stops {
 			if s.Excluded == "" {

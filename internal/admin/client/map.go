@@ -86,7 +86,7 @@ type Explanation struct {
 type Route struct {
 	Topic names.Topic `json:"topic"`
 	// Region is the best, and the URLs are those of a broker there. They are empty if
-	// every region is ruled out.
+	// every region is ruled out. A topic that has no owner yet has no Stops.
 	Region        string           `json:"region"`
 	ServiceURL    string           `json:"service_url"`
 	ServiceURLTLS string           `json:"service_url_tls,omitempty"`
