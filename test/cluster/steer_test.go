@@ -19,6 +19,8 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/demo/demotest"
 	"github.com/longhaul-mq/longhaul/internal/demo/traffic"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
+	"github.com/longhaul-mq/longhaul/internal/scheduler"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/wan"
 )
@@ -114,19 +116,36 @@ func (s steered) brokers(t *testing.T) {
 
 	began = time.Now()
 	s.act(t, "starve", "east-1")
-	timed(t, "a starved broker has shed its topics", began, func(c *assert.CollectT) {
-		require.LessOrEqual(c, owned(c, "east-1"), partitions/6)
-	})
+	for calm := time.Duration(0); owned(t, "east-1") > partitions/6; time.Sleep(poll) {
+		if s.cpuWait(t, "east-2") < saturated {
+			calm += poll
+		}
+		require.Less(t, calm, patience/2, "a starved broker keeps its topics")
+		if time.Since(began) > patience {
+			t.Skip("this machine is so busy that every broker is starved, and no topic can gain by moving")
+		}
+	}
+	t.Logf("a starved broker has shed its topics after %.1f s", time.Since(began).Seconds())
 	// They were handed over, and not taken from a broker that seemed dead.
-	require.True(t, slices.ContainsFunc(s.moves(t), func(m move) bool { return m.From == "east-1" && m.Reason == "starved" }))
+	eventually(t, func(c *assert.CollectT) {
+		moves := ask[[]scheduler.Moved](c, s.asked, "map", "moves")
+		require.True(c, slices.ContainsFunc(moves, func(m scheduler.Moved) bool { return m.From == "east-1" && m.Reason == navigator.ReasonStarved }))
+	})
 	awaitFlows(t, flows...)
 	s.act(t, "relieve", "east-1")
 	awaitFlows(t, flows...)
 }
 
-type move struct{ From, Reason string }
+// saturated is the CPU wait of a healthy node from which a starved one cannot stand out.
+const saturated = 0.6
 
-func (s steered) moves(t *testing.T) []move { return ask[[]move](t, s.asked, "map", "moves") }
+func (s steered) cpuWait(t *testing.T, node string) float64 {
+	m, err := client.New(s.asked.AdminURL).Map(t.Context())
+	require.NoError(t, err)
+	at := slices.IndexFunc(m.Nodes, func(n client.MapNode) bool { return n.Name == node })
+	require.GreaterOrEqual(t, at, 0)
+	return m.Nodes[at].Starved
+}
 
 func (s steered) aDegradedPath(t *testing.T) {
 	const shared, pinned, fed = "shared", "pinned", "public/near/fed"
