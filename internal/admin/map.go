@@ -80,12 +80,18 @@ func (s *server) getMap(r *http.Request) (any, error) {
 		owned := o.Owned[i]
 		node := client.MapNode{
 			Name: n.Name, Region: chart.Regions[n.Region].Name, Capacity: n.Capacity, Starved: n.Starved, Topics: owned.Topics, ActiveTopics: owned.Active,
-			Used: navigator.Resources{CPU: n.Base.CPU + owned.Load.CPU, Memory: n.Base.Memory + owned.Load.Memory, Network: n.Base.Network + owned.Load.Network},
 		}
-		if member := v.Node(n.Name); member == nil {
+		member := v.Node(n.Name)
+		if member == nil {
 			node.Closed = "was removed"
 		} else if n.Closed {
 			node.Closed = cmp.Or(whyNotBroker(member), "is outside ownerRegions")
+		}
+		// The planner's own figures leave out what is too small to matter to it.
+		if member != nil && member.Presence != netmap.Absent {
+			node.Used = navigator.Resources{
+				CPU: member.CPU * member.Cores, Memory: member.Memory * float64(member.MemoryBytes), Network: member.Network * member.Bandwidth,
+			}
 		}
 		m.Nodes = append(m.Nodes, node)
 	}

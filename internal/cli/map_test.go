@@ -45,6 +45,7 @@ func TestTheMapAndItsControls(t *testing.T) {
 		require.Equal(c, navigator.ReasonPinned, moves[0].Reason)
 		require.Regexp(c, `PAUSED.*east-1 planned`, mustRun(t, "map", at))
 		require.Regexp(c, `west +\S+ ms.*\$0.5/GB +-`, mustRun(t, "map", at))
+		require.Greater(c, mustDecode[client.Map](t, "map", at).Nodes[0].Used.Memory, float64(1<<20))
 		require.Contains(c, metricsOf(t, west), `longhaul_region_brokers_needed{cluster="standalone",region="east"}`)
 	})
 	require.Regexp(t, "split-partition-1 +east-1 +west-1 +pinned", mustRun(t, "map", "moves", at))
