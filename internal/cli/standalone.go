@@ -71,6 +71,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 
 func (s *nodeSettings) addSecurityFlags(cmd *cobra.Command) {
 	c, a, flags := &s.config, &s.config.Auth, cmd.Flags()
+	flags.DurationVar(&c.CertLifetime, "peer-cert-lifetime", 0, "how long the certificate that the node shows its peers lasts; it renews itself (default 720h)")
 	flags.StringVar(&c.TLSListen, "tls-listen", "", "`address` for Pulsar clients with TLS")
 	flags.StringVar(&c.HTTPSListen, "https-listen", "", "`address` for the REST API with TLS")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "PEM `file` with the certificate for those two, and its chain")

@@ -14,6 +14,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 	"github.com/longhaul-mq/longhaul/internal/store"
 	"github.com/longhaul-mq/longhaul/internal/tier/bucket"
@@ -59,6 +60,8 @@ type Config struct {
 	// Advertise is the host that others are told to use, by default that of the
 	// listener. AdvertisePeer overrides it for PeerListen.
 	Advertise, AdvertisePeer string
+	// CertLifetime is how long the certificate for PeerListen lasts. The node renews it.
+	CertLifetime time.Duration
 	// Insecure lets the client listeners leave loopback without authentication.
 	Insecure bool
 	// Auth says which clients are let in.
@@ -99,7 +102,10 @@ func invalid(format string, args ...any) error {
 // check refuses what is wrong in itself, and fills in defaults.
 func (c *Config) check() error {
 	c.Memory, c.ScrubEvery = cmp.Or(c.Memory, defaultMemory), cmp.Or(c.ScrubEvery, defaultScrubEvery)
+	c.CertLifetime = cmp.Or(c.CertLifetime, pki.NodeLifetime)
 	switch {
+	case c.CertLifetime < minCertLifetime:
+		return invalid("--peer-cert-lifetime must be at least %s", minCertLifetime)
 	case c.DataDir == "":
 		return invalid("--data-dir is empty")
 	case c.Init && c.Join != "":

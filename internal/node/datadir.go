@@ -22,7 +22,7 @@ import (
 //
 //	lock        held while a node runs
 //	node.json   the identity below, with the cluster's secret key
-//	tls/        this node's certificate, made anew at each start
+//	tls/        this node's certificate, made anew at each start and renewal
 //	store/      segments, with the store role
 //	meta/       etcd, with the meta role
 const (

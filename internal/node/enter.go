@@ -82,7 +82,8 @@ func (n *Node) listenForPeers(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if n.certificate, err = n.authority.Issue(d.Name, []string{cmp.Or(advertise, host)}); err != nil {
+	terms := pki.Terms{Node: d.Name, Hosts: []string{cmp.Or(advertise, host)}, Lifetime: c.CertLifetime}
+	if n.certificate, err = n.authority.IssueOn(terms); err != nil {
 		return err
 	}
 	open := func(address string) (err error) {
@@ -103,7 +104,11 @@ func (n *Node) listenForPeers(context.Context) error {
 	if err := d.save(); err != nil {
 		return err
 	}
-	return n.certificate.Save(d.join("tls"))
+	if err := n.certificate.Save(d.join("tls")); err != nil {
+		return err
+	}
+	n.background(func(ctx context.Context) { n.renewCertificate(ctx, terms) })
+	return nil
 }
 
 func listenError(flag, address string, err error) error {

@@ -38,7 +38,7 @@ func (n *Node) connectMetadata(ctx context.Context) error {
 		return invalid("--etcd-ca, --etcd-cert and --etcd-key are for an external etcd, and cluster %s has an embedded one", d.Cluster)
 	} else {
 		options.Endpoints = n.otherVoters(d.Voters)
-		options.TLS = &tls.Config{Certificates: []tls.Certificate{n.certificate.Certificate()}, RootCAs: n.certificate.Roots(), MinVersion: tls.VersionTLS13}
+		options.TLS = n.certificate.Present(&tls.Config{RootCAs: n.certificate.Roots(), MinVersion: tls.VersionTLS13})
 	}
 
 	connected := make(chan struct{})

@@ -89,7 +89,9 @@ type Node struct {
 
 	load    atomic.Pointer[netmap.Report]
 	starved atomic.Pointer[health.Condition]
-	pulse   machine.Pulse
+	// unrenewed is set while the certificate cannot be renewed.
+	unrenewed atomic.Pointer[health.Condition]
+	pulse     machine.Pulse
 	// stopping is set when Close begins, and leaving when the topics start to go.
 	stopping, leaving atomic.Bool
 	removed           chan struct{}

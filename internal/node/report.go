@@ -121,7 +121,7 @@ func coarse(n int64) int64 {
 
 // ownConditions are those that only this node can know of.
 func (n *Node) ownConditions() []health.Condition {
-	sources := []health.Source{n.cpuConditions, n.broker.Conditions, n.tier.Conditions, n.router.Conditions, n.scheduler.RepairConditions}
+	sources := []health.Source{n.cpuConditions, n.certificateConditions, n.broker.Conditions, n.tier.Conditions, n.router.Conditions, n.scheduler.RepairConditions}
 	if n.store != nil {
 		sources = append(sources, n.store.Conditions, n.keeper.Conditions, n.keeper.BarredConditions)
 	}

@@ -5,14 +5,17 @@
 // organisation and its node as the common name. Anyone can make an authority
 // with any cluster name: only the Fingerprint says which cluster it is.
 //
-// Keys are ECDSA P-256 and everything is stored as PEM. Membership ends by
-// removal, not by expiry, so certificates last as long as their authority, and
-// they are valid from well before they were made, for peers with wrong clocks.
+// Keys are ECDSA P-256 and everything is stored as PEM. A node's certificate is
+// short-lived, and the node renews it alone, so expiry never locks one out. It is
+// valid from well before it was made, for peers with wrong clocks. Its
+// organisational unit is the cluster's generation, if that is not 0: each restore
+// of the metadata starts a higher one.
 //
-// Values are immutable and safe for concurrent use.
+// Values are safe for concurrent use.
 package pki
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -27,6 +30,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -35,6 +39,8 @@ import (
 const (
 	backdate = 365 * 24 * time.Hour
 	lifetime = 100 * 365 * 24 * time.Hour
+	// NodeLifetime is how long a node's certificate lasts unless told otherwise.
+	NodeLifetime = 30 * 24 * time.Hour
 )
 
 var hostName = regexp.MustCompile(`^[-\w]+(\.[-\w]+)*$`)
@@ -99,19 +105,36 @@ func (a *Authority) Cluster() string { return a.pair.Leaf.Subject.Organization[0
 // Fingerprint is what tokens and invitations pin.
 func (a *Authority) Fingerprint() Fingerprint { return fingerprint(a.pair.Leaf) }
 
-// Issue makes a key and a certificate for a node, good for both ends of a
-// connection. Hosts are the names and IP addresses, without ports, at which
-// others reach it.
+// Terms say what a node's certificate holds.
+type Terms struct {
+	Node string
+	// Hosts are the names and IP addresses, without ports, at which others reach it.
+	Hosts      []string
+	Generation uint64
+	// Lifetime is NodeLifetime if it is 0.
+	Lifetime time.Duration
+}
+
+// Issue is IssueOn with the default terms.
 func (a *Authority) Issue(node string, hosts []string) (*Identity, error) {
+	return a.IssueOn(Terms{Node: node, Hosts: hosts})
+}
+
+// IssueOn makes a key and a certificate for a node, good for both ends of a connection.
+func (a *Authority) IssueOn(terms Terms) (*Identity, error) {
+	node, hosts := terms.Node, terms.Hosts
 	if err := names.Check("node", node); err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
 		Subject:     pkix.Name{Organization: []string{a.Cluster()}, CommonName: node},
 		NotBefore:   a.pair.Leaf.NotBefore,
-		NotAfter:    a.pair.Leaf.NotAfter,
+		NotAfter:    time.Now().Add(cmp.Or(terms.Lifetime, NodeLifetime)),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	if terms.Generation != 0 {
+		template.Subject.OrganizationalUnit = []string{strconv.FormatUint(terms.Generation, 10)}
 	}
 	for _, host := range hosts {
 		if ip, err := netip.ParseAddr(host); err == nil {

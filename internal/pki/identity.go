@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
+	"sync/atomic"
 
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
@@ -26,6 +28,7 @@ const (
 type Subject struct {
 	Cluster, Node string
 	Authority     Fingerprint
+	Generation    uint64
 }
 
 // Verify checks that a chain is a node's certificate followed by that of the
@@ -50,6 +53,12 @@ func Verify(chain []*x509.Certificate) (Subject, error) {
 	if len(leaf.Subject.Organization) == 1 {
 		subject.Cluster = leaf.Subject.Organization[0]
 	}
+	if units := leaf.Subject.OrganizationalUnit; len(units) > 0 {
+		var err error
+		if subject.Generation, err = strconv.ParseUint(units[0], 10, 64); err != nil {
+			return Subject{}, fmt.Errorf("the certificate's generation: %w", err)
+		}
+	}
 	return subject, errors.Join(names.Check("cluster", subject.Cluster), names.Check("node", subject.Node))
 }
 
@@ -62,9 +71,14 @@ func poolOf(ca *x509.Certificate) *x509.CertPool {
 // Identity is one node's key and certificate, with its authority's certificate.
 type Identity struct {
 	subject Subject
-	pair    tls.Certificate
 	ca      *x509.Certificate
-	pem     []byte
+	current atomic.Pointer[keyPair]
+}
+
+// keyPair is what a renewal replaces.
+type keyPair struct {
+	tls.Certificate
+	pem []byte
 }
 
 func parseIdentity(data []byte) (*Identity, error) {
@@ -82,7 +96,22 @@ func parseIdentity(data []byte) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Identity{subject: subject, pair: pair, ca: chain[1], pem: data}, nil
+	id := &Identity{subject: subject, ca: chain[1]}
+	id.current.Store(&keyPair{pair, data})
+	return id, nil
+}
+
+// Renew gives the identity a new key and certificate, on the terms that it was issued
+// on. Connections that are open are not affected.
+func (id *Identity) Renew(a *Authority, terms Terms) error {
+	fresh, err := a.IssueOn(terms)
+	if err != nil {
+		return err
+	} else if fresh.subject != id.subject {
+		return fmt.Errorf("the certificate of node %s cannot be renewed as another's", id.subject.Node)
+	}
+	id.current.Store(fresh.current.Load())
+	return nil
 }
 
 // Load reads what Save wrote. The error wraps fs.ErrNotExist if nothing was.
@@ -107,7 +136,7 @@ func (id *Identity) Save(dir string) error {
 		err = replaceFile(filepath.Join(dir, AuthorityFile), certPEM(id.ca.Raw))
 	}
 	if err == nil {
-		err = replaceFile(filepath.Join(dir, IdentityFile), id.pem)
+		err = replaceFile(filepath.Join(dir, IdentityFile), id.current.Load().pem)
 	}
 	if err == nil {
 		err = syncDir(filepath.Dir(filepath.Clean(dir)))
@@ -150,8 +179,20 @@ func (id *Identity) Node() string { return id.subject.Node }
 // Fingerprint is that of the authority that issued the identity.
 func (id *Identity) Fingerprint() Fingerprint { return id.subject.Authority }
 
-// Certificate is what the node presents in a TLS handshake.
-func (id *Identity) Certificate() tls.Certificate { return id.pair }
+// Generation is that of the cluster when the node started.
+func (id *Identity) Generation() uint64 { return id.subject.Generation }
+
+// Certificate is what the node presents in a TLS handshake at present.
+func (id *Identity) Certificate() tls.Certificate { return id.current.Load().Certificate }
+
+// Present makes either end of a connection show the latest certificate, and returns config.
+func (id *Identity) Present(config *tls.Config) *tls.Config {
+	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &id.current.Load().Certificate, nil }
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return &id.current.Load().Certificate, nil
+	}
+	return config
+}
 
 // Roots holds the cluster's authority and nothing else.
 func (id *Identity) Roots() *x509.CertPool { return poolOf(id.ca) }

@@ -28,12 +28,12 @@ func TestParsedAuthorityIssuesForTheSameCluster(t *testing.T) {
 	require.NoError(t, err)
 	second, err := parsed.Issue("n2", nil)
 	require.NoError(t, err)
-	subject, err := Verify([]*x509.Certificate{second.pair.Leaf, first.ca})
+	subject, err := Verify([]*x509.Certificate{second.Certificate().Leaf, first.ca})
 	require.NoError(t, err)
 	require.Equal(t, Subject{Cluster: "east", Node: "n2", Authority: ca.Fingerprint()}, subject)
 	require.NotContains(t, string(ca.CertPEM()), "PRIVATE")
 
-	for _, data := range [][]byte{nil, ca.CertPEM(), first.pem} {
+	for _, data := range [][]byte{nil, ca.CertPEM(), first.current.Load().pem} {
 		_, err := ParseAuthority(data)
 		require.ErrorContains(t, err, "read the cluster's authority")
 	}
@@ -71,7 +71,7 @@ func TestVerifyRefusesMismatchedChains(t *testing.T) {
 	_, a := issue(t)
 	_, b := issue(t)
 	require.NotEqual(t, a.Fingerprint(), b.Fingerprint())
-	for _, chain := range [][]*x509.Certificate{nil, {a.pair.Leaf}, {a.pair.Leaf, b.ca}, {a.ca, a.ca}, {a.pair.Leaf, a.pair.Leaf}} {
+	for _, chain := range [][]*x509.Certificate{nil, {a.Certificate().Leaf}, {a.Certificate().Leaf, b.ca}, {a.ca, a.ca}, {a.pair.Leaf, a.pair.Leaf}} {
 		_, err := Verify(chain)
 		require.Error(t, err)
 	}
@@ -102,11 +102,11 @@ func TestSaveAndLoad(t *testing.T) {
 	_, err = tls.LoadX509KeyPair(path, path)
 	require.NoError(t, err)
 
-	edited := append([]byte("\uFEFF"), bytes.ReplaceAll(id.pem, []byte("\n"), []byte("\r\n"))...)
+	edited := append([]byte("\uFEFF"), bytes.ReplaceAll(id.current.Load().pem, []byte("\n"), []byte("\r\n"))...)
 	require.NoError(t, os.WriteFile(path, edited, 0o600))
 	_, err = Load(dir)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(path, id.pem[:300], 0o600))
+	require.NoError(t, os.WriteFile(path, id.current.Load().pem[:300], 0o600))
 	_, err = Load(dir)
 	require.ErrorContains(t, err, path)
 }

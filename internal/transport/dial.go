@@ -101,7 +101,7 @@ func (e *Endpoint) dialLanes(ctx context.Context, address string, config *tls.Co
 func (e *Endpoint) clientConfig(want DialOptions) *tls.Config {
 	config := baseConfig(protocolName)
 	if e.identity != nil {
-		config.Certificates = []tls.Certificate{e.identity.Certificate()}
+		e.identity.Present(config)
 	}
 	// A node is known by its authority and name, not by the address that led to
 	// it, so VerifyConnection replaces the usual check.

@@ -169,13 +169,17 @@ func baseConfig(protocols ...string) *tls.Config {
 }
 
 func (e *Endpoint) serverConfig() *tls.Config {
-	sessions := baseConfig(protocolName)
-	sessions.Certificates = []tls.Certificate{e.identity.Certificate()}
+	sessions := e.identity.Present(baseConfig(protocolName))
 	sessions.ClientAuth = tls.RequestClientCert // checked by peerOf
 
 	// A client that offers both is an ordinary HTTP client; gRPC offers only h2.
-	others := baseConfig("http/1.1", "h2")
-	others.Certificates = sessions.Certificates
+	others := e.identity.Present(baseConfig("http/1.1", "h2"))
+	others.VerifyConnection = func(state tls.ConnectionState) error {
+		if peer, err := e.peerOf(state); err != nil || peer.Own {
+			return err
+		}
+		return errors.New("one of the two nodes has yet to learn that the cluster was restored")
+	}
 	others.ClientAuth, others.ClientCAs = tls.RequireAndVerifyClientCert, e.identity.Roots()
 	others.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if slices.Contains(hello.SupportedProtos, protocolName) {
@@ -208,13 +212,14 @@ func (e *Endpoint) route(l *lane) error {
 	}
 }
 
-// peerOf says who completed a handshake.
+// peerOf says who completed a handshake. A node of another generation of this cluster
+// has other metadata, and so counts as a stranger.
 func (e *Endpoint) peerOf(state tls.ConnectionState) (Peer, error) {
 	subject, err := pki.Verify(state.PeerCertificates)
 	if err != nil {
 		return Peer{}, err
 	}
-	own := e.identity != nil && subject.Authority == e.identity.Fingerprint()
+	own := e.identity != nil && subject.Authority == e.identity.Fingerprint() && subject.Generation == e.identity.Generation()
 	return Peer{Cluster: subject.Cluster, Node: subject.Node, Authority: subject.Authority, Own: own}, nil
 }
 
