@@ -72,6 +72,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 func (s *nodeSettings) addSecurityFlags(cmd *cobra.Command) {
 	c, a, flags := &s.config, &s.config.Auth, cmd.Flags()
 	flags.DurationVar(&c.CertLifetime, "peer-cert-lifetime", 0, "how long the certificate that the node shows its peers lasts; it renews itself (default 720h)")
+	flags.BoolVar(&c.Secure, "secure", false, "serve clients only over TLS and with tokens, both from the cluster's own authority; with --advertise, on every address")
 	flags.StringVar(&c.TLSListen, "tls-listen", "", "`address` for Pulsar clients with TLS")
 	flags.StringVar(&c.HTTPSListen, "https-listen", "", "`address` for the REST API with TLS")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "PEM `file` with the certificate for those two, and its chain")
@@ -110,6 +111,7 @@ func (s *nodeSettings) serve(cmd *cobra.Command) error {
 		}
 		s.config.ClientRanges = append(s.config.ClientRanges, r)
 	}
+	s.chooseSecureListeners(cmd.Flags())
 	n, err := node.Start(ctx, s.config)
 	switch {
 	case errors.Is(err, node.ErrConfig):
@@ -152,7 +154,14 @@ func (s *nodeSettings) greet(w io.Writer, n *node.Node) {
 	if s.config.Auth.On() {
 		at += " --token TOKEN"
 	}
-	fmt.Fprintf(w, "\nTry, in another terminal:\n  echo hello | longhaul produce greetings%[1]s\n  longhaul consume greetings --count 1%[1]s\n", at)
+	fmt.Fprint(w, "\nTry, in another terminal:\n")
+	if file := n.VariablesFile(); file != "" {
+		fmt.Fprintf(w, "  source %s\n", shellWord(file))
+		if at = ""; s.config.Auth.On() {
+			at = " --token TOKEN"
+		}
+	}
+	fmt.Fprintf(w, "  echo hello | longhaul produce greetings%[1]s\n  longhaul consume greetings --count 1%[1]s\n", at)
 }
 
 // joinURLs shows a plain and a TLS URL, either of which may be empty.

@@ -64,6 +64,10 @@ type Config struct {
 	CertLifetime time.Duration
 	// Insecure lets the client listeners leave loopback without authentication.
 	Insecure bool
+	// Secure has the node make from the cluster's authority what the settings leave
+	// out: a certificate for the TLS listeners, and a secret for tokens.
+	Secure bool
+	own    ownCredentials
 	// Auth says which clients are let in.
 	Auth auth.Settings
 	// HTTPHosts are further names under which clients without credentials use HTTPListen.
@@ -147,6 +151,9 @@ func (c *Config) check() error {
 		if _, _, err := net.SplitHostPort(host); err == nil {
 			return invalid("%s takes a host without a port, not %q", flag, host)
 		}
+	}
+	if err := c.fillSecure(); err != nil {
+		return err
 	}
 	return c.checkPorts()
 }

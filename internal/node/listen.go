@@ -58,8 +58,8 @@ func (n *Node) listen(context.Context) error {
 		n.onStop(func() { _ = listener.Close() }) // Its server has usually closed it.
 		*urls[p.scheme] = p.scheme + "://" + advertised(p.address, listener.Addr(), n.config.Advertise)
 		if p.tls {
-			listener = tls.NewListener(listener, n.clientTLS)
-		} else if host, _, _ := net.SplitHostPort(p.address); n.authenticator != nil && !isLoopback(host) && !n.config.Insecure {
+			listener = tlsListener{listener, n}
+		} else if host, _, _ := net.SplitHostPort(p.address); n.config.Auth.On() && !isLoopback(host) && !n.config.Insecure {
 			n.logger.Warn("tokens and passwords reach this listener unencrypted; turn it off and use TLS, or add --insecure if the network is trusted",
 				"flag", p.flag, "address", p.address)
 		}
@@ -70,6 +70,21 @@ func (n *Node) listen(context.Context) error {
 		}
 	}
 	return nil
+}
+
+// tlsListener looks for the certificate only when it accepts, because the node
+// may make one after it has taken its ports.
+type tlsListener struct {
+	net.Listener
+	node *Node
+}
+
+func (l tlsListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return tls.Server(conn, l.node.clientTLS), nil
 }
 
 func (n *Node) newGuard() *auth.Guard {

@@ -113,7 +113,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.load.Store(n.idleReport(machine.ReadLimits()))
 	n.close = sync.OnceValue(n.runClosers)
 	for _, step := range []func(context.Context) error{
-		n.readCredentials, n.openDataDir, n.listen, n.enter, n.listenForPeers, n.openStore, n.connectMetadata, n.register, n.startLayers,
+		n.readGivenCredentials, n.openDataDir, n.listen, n.enter, n.listenForPeers, n.secure, n.openStore, n.connectMetadata, n.register, n.startLayers,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
