@@ -83,11 +83,15 @@ func credentialsOf(r *http.Request) auth.Credentials {
 // request here, which the browser marks as cross-site; or it can point its own
 // host name at this node, which shows in Host.
 func (s *server) admit(r *http.Request, c auth.Credentials) error {
-	if on := s.Guard.On(); on && c.Method == auth.Token || !on && !s.LoopbackOnly {
+	on := s.Guard.On()
+	if on && c.Method == auth.Token {
 		return nil
 	}
 	// A certificate names its hosts, and a browser saves a password for one host.
-	if bound := r.TLS != nil || s.Guard.On() && c.Method != ""; !bound && !s.isOwnHost(r.Host) {
+	bound := r.TLS != nil || on && c.Method != ""
+	// On a trusted network, programs may use any name that leads here.
+	trusted := !on && !s.LoopbackOnly && !isBrowser(r)
+	if !bound && !trusted && !s.isOwnHost(r.Host) {
 		return refuse(errForbidden, "without credentials this node answers only to its own names, not to %.200q; see --http-hosts", r.Host)
 	}
 	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
@@ -96,6 +100,21 @@ func (s *server) admit(r *http.Request, c auth.Credentials) error {
 		return refuse(errForbidden, "this node refuses requests from other sites, unless authentication is on and they carry a token")
 	}
 	return nil
+}
+
+// AdmitLocally refuses what a node on loopback refuses while authentication is off.
+// It is for a server that stands in front of such nodes.
+func AdmitLocally(r *http.Request) error {
+	local := server{Options: Options{Guard: new(auth.Guard), LoopbackOnly: true}}
+	return local.admit(r, auth.Credentials{})
+}
+
+// isBrowser goes by what a page cannot hide. It may change User-Agent and
+// Accept-Language, but can neither remove them nor add Sec-Fetch-Mode. A browser
+// sends that only with Sec-Fetch-Site, and Node's fetch sends it alone.
+func isBrowser(r *http.Request) bool {
+	has := func(name string) bool { return len(r.Header.Values(name)) > 0 }
+	return strings.HasPrefix(r.UserAgent(), "Mozilla/") || has("Sec-Fetch-Site") || has("Accept-Language") && !has("Sec-Fetch-Mode")
 }
 
 func (s *server) isOwnHost(hostPort string) bool {

@@ -1,8 +1,9 @@
 // Package admin serves the REST API: Longhaul's own endpoints under
 // /longhaul/v1, and the part of Pulsar's admin API that has a meaning here.
 //
-// It only translates, and keeps no state. An endpoint returns a value or an
-// error: a value is sent as JSON, nil as 204, and an error as {"reason": ...}
+// It only translates, and keeps no state but the samples in history.go.
+// An endpoint returns a value or an error:
+// a value is sent as JSON, nil as 204, and an error as {"reason": ...}
 // with the status that errors.go gives it. Nothing is accepted and then
 // ignored: a policy or an endpoint that is not implemented answers 501.
 //
@@ -88,7 +89,7 @@ type Options struct {
 	// Hosts are further names under which clients without credentials reach this node.
 	Hosts []string
 	// LoopbackOnly says that only the listener's address keeps strangers out.
-	// The handler then refuses what a web page could make a local browser send.
+	// The handler then answers only to the node's own names, whoever asks.
 	LoopbackOnly bool
 	Logger       *slog.Logger
 }
@@ -97,6 +98,7 @@ type server struct {
 	Options
 	// requests shares out the memory of the requests under way.
 	requests *auth.Quota
+	history  history
 }
 
 // Handler serves all REST paths.
@@ -107,7 +109,7 @@ type Handler struct {
 
 // NewHandler returns a Handler, which needs no closing.
 func NewHandler(o Options) *Handler {
-	s := &server{o, auth.NewQuota(allRequestBytes)}
+	s := &server{Options: o, requests: auth.NewQuota(allRequestBytes)}
 	mux := http.NewServeMux()
 	for _, rt := range s.routes() {
 		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })

@@ -37,7 +37,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		status             int
 		reason             string
 	}{
-		{"GET", "/", "", 404, "/longhaul/v1/status"},
+		{"GET", "/absent", "", 404, "/longhaul/v1/status"},
 		{"GET", "/admin/v3/transactions/transactionBufferInternalStats/a/b/c", "", 501, "does not serve"},
 		{"PUT", "/admin/v2/tenants/a%2Fb", "", 412, "tenant"},
 		{"PUT", "/admin/v2/tenants/a", "{", 400, "JSON"},

@@ -22,6 +22,8 @@ type session struct {
 func (s *server) consoleRoutes() []route {
 	return []route{
 		prompt("GET "+own+"/session", auth.Probe, s.session),
+		prompt("GET "+own+"/overview", auth.Operate, s.overview),
+		prompt("GET "+own+"/history", auth.Operate, s.getHistory),
 	}
 }
 
@@ -57,15 +59,10 @@ func (s *server) challenge(r *http.Request) string {
 }
 
 // AdmitToConsole says whether a request may have the console's files. While
-// authentication is on anyone may, in order to sign in. A link on another site
-// may lead to the console, because opening a page changes nothing.
+// authentication is on anyone may, in order to sign in.
 func (h *Handler) AdmitToConsole(r *http.Request) error {
 	if h.server.Guard.On() {
 		return nil
-	}
-	if r.Header.Get("Sec-Fetch-Dest") == "document" {
-		r = r.Clone(r.Context())
-		r.Header.Del("Sec-Fetch-Site")
 	}
 	return h.server.admit(r, auth.Credentials{})
 }

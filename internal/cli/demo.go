@@ -99,8 +99,13 @@ func runDemo(cmd *cobra.Command, flags demoFlags) error {
 		return err
 	}
 	defer stopServing()
+	consoleURL, stopConsole, err := d.ServeConsole()
+	if err != nil {
+		return err
+	}
+	defer stopConsole()
 
-	view := screen.Screen{Demo: d, Hints: demoHints(cmd, options.Binary, d, flags)}
+	view := screen.Screen{Demo: d, ConsoleURL: consoleURL, Hints: demoHints(cmd, options.Binary, d, flags)}
 	if !flags.noTraffic {
 		var sites []traffic.Site
 		for _, region := range trafficRegions(d, flags) {
@@ -133,7 +138,7 @@ func runDemo(cmd *cobra.Command, flags demoFlags) error {
 	case live:
 		return showDemo(ctx, cmd.OutOrStdout().(*os.File), view)
 	case wantsJSON(cmd):
-		if err := report(cmd, describeDemo(d), func(io.Writer) {}); err != nil {
+		if err := report(cmd, describeDemo(d, consoleURL), func(io.Writer) {}); err != nil {
 			return err
 		}
 		<-ctx.Done()
@@ -272,7 +277,7 @@ func bringTrafficHome(ctx context.Context, d *demo.Demo, home *demo.Node) error 
 	return err
 }
 
-func describeDemo(d *demo.Demo) any {
+func describeDemo(d *demo.Demo, consoleURL string) any {
 	type urls struct {
 		ServiceURL string `json:"service_url"`
 		AdminURL   string `json:"admin_url"`
@@ -281,7 +286,7 @@ func describeDemo(d *demo.Demo) any {
 	for _, region := range d.Regions() {
 		regions[region] = urls{d.Node(region).ServiceURL, d.Node(region).AdminURL}
 	}
-	return map[string]any{"regions": regions, "data_dir": d.DataDir()}
+	return map[string]any{"regions": regions, "console_url": consoleURL, "data_dir": d.DataDir()}
 }
 
 func showDemo(ctx context.Context, terminal *os.File, view screen.Screen) error {

@@ -61,7 +61,7 @@ func Handler(api http.Handler, admit func(*http.Request) error) http.Handler {
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Referrer-Policy", "same-origin")
-		switch err := admit(r); {
+		switch err := admit(AsOwn(r)); {
 		case err != nil:
 			http.Error(w, err.Error(), http.StatusForbidden)
 		case door:
@@ -71,6 +71,17 @@ func Handler(api http.Handler, admit func(*http.Request) error) http.Handler {
 			serveFile(w, r, name)
 		}
 	})
+}
+
+// AsOwn makes the opening of a page look as if its address had been typed. So a
+// link on another site may lead to the console, which changes nothing until a
+// button is pressed. Any other request is returned as it is.
+func AsOwn(r *http.Request) *http.Request {
+	if r.Header.Get("Sec-Fetch-Dest") == "document" {
+		r = r.Clone(r.Context())
+		r.Header.Set("Sec-Fetch-Site", "none")
+	}
+	return r
 }
 
 func serveFile(w http.ResponseWriter, r *http.Request, name string) {

@@ -135,6 +135,10 @@ func (n *Node) serveHTTP() {
 		LoopbackOnly: n.authenticator == nil && !n.config.Insecure, Logger: n.logger,
 	})
 	n.servePeers(adminService, handler.ServePeer)
+	sampling, stopSampling := context.WithCancel(context.Background())
+	var sampler sync.WaitGroup
+	sampler.Go(func() { handler.KeepHistory(sampling) })
+	n.onStop(func() { stopSampling(); sampler.Wait() })
 	server := &http.Server{
 		Handler: console.Handler(handler, handler.AdmitToConsole), ConnState: n.countSockets(), MaxHeaderBytes: maxHeaders,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,

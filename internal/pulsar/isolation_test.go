@@ -25,7 +25,7 @@ import (
 // refused to strangers or is listed here with the reason why it need not be.
 
 // probes need no credentials.
-var probes = []string{"GET /admin/v2/brokers/health", "GET /admin/v2/brokers/ready", "GET " + admin.LivePath, "GET " + admin.ReadyPath}
+var probes = []string{"GET /longhaul/v1/session", "GET /admin/v2/brokers/health", "GET /admin/v2/brokers/ready", "GET " + admin.LivePath, "GET " + admin.ReadyPath}
 
 // openRoutes tell any role only about the cluster, or about the role's own doings.
 var openRoutes = []string{

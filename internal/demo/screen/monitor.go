@@ -23,6 +23,7 @@ const (
 type snapshot struct {
 	stretched, hub bool
 	dataDir        string
+	consoleURL     string
 	age            time.Duration
 	nodes          []nodeState
 	pairs          []pairState
@@ -153,12 +154,13 @@ func (m *monitor) snapshot() snapshot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := snapshot{
-		stretched: m.stretched(),
-		cluster:   m.cluster,
-		dataDir:   m.Demo.DataDir(),
-		age:       time.Since(m.started),
-		flowing:   m.flowing,
-		history:   slices.Clone(m.history),
+		stretched:  m.stretched(),
+		cluster:    m.cluster,
+		dataDir:    m.Demo.DataDir(),
+		consoleURL: m.ConsoleURL,
+		age:        time.Since(m.started),
+		flowing:    m.flowing,
+		history:    slices.Clone(m.history),
 	}
 	for _, n := range m.Demo.Nodes() {
 		s.nodes = append(s.nodes, nodeState{n.Name, n.Region, n.ServiceURL, n.AdminURL, n.LogFile, n.State(), m.isolated(n.Region), n.Starved()})

@@ -31,7 +31,8 @@ type Hint struct{ Command, Effect string }
 
 // Screen is what to show.
 type Screen struct {
-	Demo *demo.Demo
+	Demo       *demo.Demo
+	ConsoleURL string
 	// Traffic runs from the demo's first region to its last. It may be nil.
 	Traffic *traffic.Traffic
 	// Hub is the traffic of a hub demo. It may be nil.

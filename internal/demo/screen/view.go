@@ -28,6 +28,9 @@ const (
 func liveView(s snapshot, hints []Hint, width int) []line {
 	gap := []line{minor.line()}
 	title := []line{essential.line(bold.of("  Longhaul"), faint.f("  %s  ·  Ctrl-C stops", summary(s)))}
+	if s.consoleURL != "" {
+		title = append(title, essential.line(faint.of("  Console   "), bold.of(s.consoleURL)))
+	}
 	between := pairLines
 	if s.stretched {
 		between = pathLines
@@ -255,7 +258,7 @@ func hintLines(hints []Hint, width int) []line {
 func plainIntroduction(s snapshot, hints []Hint) string {
 	var out strings.Builder
 	gap := []line{{}}
-	title := []line{essential.line(normal.f("Longhaul: %s. Data and logs: %s", summary(s), s.dataDir))}
+	title := []line{essential.line(normal.f("Longhaul: %s. Data and logs: %s", summary(s), s.dataDir)), essential.line(normal.of("Console: " + s.consoleURL))}
 	for _, l := range slices.Concat(title, gap, nodeLines(s), gap, hintLines(hints, math.MaxInt), gap) {
 		fmt.Fprintln(&out, l)
 	}
