@@ -28,8 +28,8 @@ type span struct {
 
 var spans = [...]span{{"10m", 10 * time.Minute, 2 * time.Second}, {"2h", 2 * time.Hour, 20 * time.Second}, {"24h", 24 * time.Hour, 4 * time.Minute}}
 
-// subject is a link, by its cluster, or a path, by its regions in the order of their names.
-type subject struct{ cluster, a, b string }
+// connection is a link, by its cluster, or a path, by its regions in the order of their names.
+type connection struct{ cluster, a, b string }
 
 // sample holds the highest figures of one step. Out is towards the other cluster,
 // or from a path's first region, and like In is in bytes a second.
@@ -47,17 +47,17 @@ type sample struct {
 // kept in memory, for the console's charts.
 type history struct {
 	mu     sync.Mutex
-	series map[subject]*[len(spans)][]sample
+	series map[connection]*[len(spans)][]sample
 }
 
 // record adds a sample to each series, and forgets those that got none.
-func (h *history) record(now time.Time, samples map[subject]sample) {
+func (h *history) record(now time.Time, samples map[connection]sample) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.series == nil {
-		h.series = map[subject]*[len(spans)][]sample{}
+		h.series = map[connection]*[len(spans)][]sample{}
 	}
-	maps.DeleteFunc(h.series, func(of subject, _ *[len(spans)][]sample) bool { _, ok := samples[of]; return !ok })
+	maps.DeleteFunc(h.series, func(of connection, _ *[len(spans)][]sample) bool { _, ok := samples[of]; return !ok })
 	for of, s := range samples {
 		if h.series[of] == nil {
 			if len(h.series) == maxSeries {
@@ -85,7 +85,7 @@ func (p span) add(series []sample, s sample) []sample {
 }
 
 // read returns a copy of a series, the oldest sample first.
-func (h *history) read(of subject, span int) []sample {
+func (h *history) read(of connection, span int) []sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.series[of] == nil {
@@ -97,14 +97,14 @@ func (h *history) read(of subject, span int) []sample {
 // KeepHistory samples the cluster's links and paths until the context ends.
 func (h *Handler) KeepHistory(ctx context.Context) {
 	for s := h.server; ; {
-		v, samples := s.Roster.View(), map[subject]sample{}
+		v, samples := s.Roster.View(), map[connection]sample{}
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(max(spans[0].step, nodeInterval*time.Duration(len(v.Nodes)))):
 		}
 		for _, l := range s.Proof.Links(ctx) {
-			samples[subject{cluster: l.Cluster}] = sampleLink(l)
+			samples[connection{cluster: l.Cluster}] = sampleLink(l)
 		}
 		v = s.Roster.View()
 		for _, of := range pathsOf(v) {
@@ -114,11 +114,11 @@ func (h *Handler) KeepHistory(ctx context.Context) {
 	}
 }
 
-func pathsOf(v *netmap.View) (paths []subject) {
+func pathsOf(v *netmap.View) (paths []connection) {
 	regions := netmap.Regions(v.Nodes)
 	for i, a := range regions {
 		for _, b := range regions[i+1:] {
-			paths = append(paths, subject{a: a, b: b})
+			paths = append(paths, connection{a: a, b: b})
 		}
 	}
 	return paths
@@ -135,7 +135,7 @@ func sampleLink(l proof.LinkStatus) sample {
 	return s
 }
 
-func samplePath(v *netmap.View, of subject) sample {
+func samplePath(v *netmap.View, of connection) sample {
 	out, in := v.Path(of.a, of.b), v.Path(of.b, of.a)
 	s := sample{Lag: -1, RoundTrip: -1, Cut: out.Cut || in.Cut}
 	if !s.Cut {
@@ -159,9 +159,9 @@ func (s *server) getHistory(r *http.Request) (any, error) {
 	}
 	switch links, regions := query["link"], query["region"]; {
 	case len(links) == 1 && len(regions) == 0:
-		return s.history.read(subject{cluster: links[0]}, at), nil
+		return s.history.read(connection{cluster: links[0]}, at), nil
 	case len(links) == 0 && len(regions) == 2:
-		return s.history.read(subject{a: slices.Min(regions), b: slices.Max(regions)}, at), nil
+		return s.history.read(connection{a: slices.Min(regions), b: slices.Max(regions)}, at), nil
 	}
 	return nil, refuse(errBadRequest, "name one link, as in ?link=west, or two regions, as in ?region=east&region=west")
 }

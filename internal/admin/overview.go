@@ -77,7 +77,7 @@ func (s *server) overview(r *http.Request) (any, error) {
 	o := overview{Cluster: s.Catalog.Cluster(), Node: s.Node, Conditions: list(<-conditions), Paths: []pathOverview{}, Links: []linkOverview{}}
 	for _, l := range links {
 		why, advice := l.Explanation()
-		o.Links = append(o.Links, linkOverview{l, why, advice, s.trend(subject{cluster: l.Cluster}, func(s sample) float32 { return s.Lag })})
+		o.Links = append(o.Links, linkOverview{l, why, advice, s.trend(connection{cluster: l.Cluster}, func(s sample) float32 { return s.Lag })})
 	}
 	v := s.Roster.View()
 	for _, region := range describeRegions(v) {
@@ -95,7 +95,7 @@ func (s *server) overview(r *http.Request) (any, error) {
 	return o, nil
 }
 
-func (s *server) trend(of subject, figure func(sample) float32) []float32 {
+func (s *server) trend(of connection, figure func(sample) float32) []float32 {
 	samples, trend := s.history.read(of, 0), []float32{}
 	for _, sample := range samples[max(0, len(samples)-trendSamples):] {
 		trend = append(trend, figure(sample))
@@ -113,7 +113,7 @@ func usualRoundTrip(samples []sample) (usual float64) {
 	return usual
 }
 
-func describePath(v *netmap.View, of subject, usual float64) pathOverview {
+func describePath(v *netmap.View, of connection, usual float64) pathOverview {
 	p := pathOverview{Regions: [2]string{of.a, of.b}, State: "up"}
 	now := samplePath(v, of)
 	switch trip := float64(now.RoundTrip); {

@@ -21,7 +21,7 @@ import (
 
 const (
 	// consolePort is tried first, so that a browser's tab outlives a run.
-	consolePort = 7650
+	consolePort = 8484
 	statePath   = "/longhaul/demo/v1/state"
 	sessionPath = "/longhaul/v1/session"
 	// clusterPrefix and a name lead to one cluster of a demo that has several.

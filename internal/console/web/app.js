@@ -1,6 +1,7 @@
 // The frame around the pages, and the router.
 
 import { hasAuthorization, loadSession, reasonOf, session, setAuthorization } from "./lib/api.js";
+import { clusterSwitch } from "./lib/demo.js";
 import { h, svg } from "./lib/dom.js";
 import { button, empty } from "./lib/ui.js";
 import { routes, sections } from "./routes.js";
@@ -33,7 +34,7 @@ function drawFrame() {
     button("Skip to the page", () => main.focus(), { class: "skip" }),
     h("aside", { class: "side" },
       h("a", { class: "brand", href: "#/" }, h("img", { src: "logo.svg", alt: "" }), "Longhaul"),
-      h("div", { id: "cluster" }, h("strong", null, session.cluster)),
+      h("div", { id: "cluster" }, session.demo ? clusterSwitch(frame.signal) : h("strong", null, session.cluster)),
       h("nav", { "aria-label": "Pages" }, menu().map((s) => h("a", { href: `#/${s.id}`, "data-section": s.id }, icon(s.icon), s.title))),
       h("footer", null,
         session.role && h("span", { class: "role", title: "Your role" }, session.role),

@@ -11,6 +11,9 @@
 /** @type {Route[]} */
 export const routes = [
   { path: "/overview", section: "overview", load: () => import("./pages/overview.js") },
+  { path: "/links", section: "links", load: () => import("./pages/links.js") },
+  { path: "/nodes", section: "nodes", load: () => import("./pages/nodes.js") },
+  { path: "/scheduler", section: "scheduler", load: () => import("./pages/scheduler.js") },
 ];
 
 /**

@@ -20,9 +20,9 @@ function extent(series, least) {
   return { from: Math.min(...times), to: Math.max(...times), top: roundUp(Math.max(least, ...points.map(([, value]) => value ?? 0))) };
 }
 
-/** @param {Series[]} series @param {{from: number, to: number, top: number}} box */
-function lines(series, { from, to, top }) {
-  return svg("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", "aria-hidden": "true" }, series.map(({ points, tone }) => {
+/** @param {Series[]} series @param {{from: number, to: number, top: number}} box @param {SVGElement} [behind] */
+function lines(series, { from, to, top }, behind) {
+  return svg("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", "aria-hidden": "true" }, behind, series.map(({ points, tone }) => {
     /** @type {string[][]} */
     const runs = [[]];
     for (const [at, value] of points) {
@@ -46,16 +46,20 @@ export function sparkline(series, least = 1) {
  * @param {Series[]} series
  * @param {(value: number | null) => string} format
  * @param {number} [least] the lowest top of the scale
+ * @param {boolean[]} [cuts] says for each point of the first series whether to shade it
  */
-export function chart(series, format, least = 1) {
+export function chart(series, format, least = 1, cuts = []) {
   if (series.every((s) => s.points.length < 2)) return h("div", { class: "chart waiting muted" }, "Collecting the first samples…");
   const box = extent(series, least);
+
+  const x = (/** @type {number} */ i) => ((series[0].points[Math.max(0, i)][0] - box.from) / (box.to - box.from)) * 1000;
+  const shade = svg("path", { class: "shade", d: cuts.map((cut, i) => (cut ? `M${x(i - 1)} 0H${x(i)}V100H${x(i - 1)}Z` : "")).join("") });
 
   /** @param {number} at */
   const legend = (at) => [series.map(({ name, points, tone }) => {
     const nearest = points.reduce((a, b) => (Math.abs(b[0] - at) < Math.abs(a[0] - at) ? b : a), [0, null]);
     return h("span", { class: `key ${tone ?? "info"}` }, `${name} `, h("strong", null, format(nearest[1])));
-  }), h("span", { class: "muted" }, clock(at))];
+  }), cuts.includes(true) && h("span", { class: "key shaded" }, "cut"), h("span", { class: "muted" }, clock(at))];
 
   /** @param {PointerEvent & {currentTarget: HTMLElement}} event */
   function point({ currentTarget: plot, clientX, type }) {
@@ -69,6 +73,6 @@ export function chart(series, format, least = 1) {
   return h("figure", { class: "chart" },
     h("figcaption", null, legend(box.to)),
     h("div", { class: "y" }, [box.top, box.top / 2, 0].map((value) => h("span", null, format(value)))),
-    h("div", { class: "plot", onpointermove: point, onpointerleave: point }, lines(series, box)),
+    h("div", { class: "plot", onpointermove: point, onpointerleave: point }, lines(series, box, shade)),
     h("div", { class: "x" }, [box.from, (box.from + box.to) / 2, box.to].map((at) => h("span", null, clock(at)))));
 }

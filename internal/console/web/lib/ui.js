@@ -170,6 +170,7 @@ export function confirm({ title, body, verb, danger, done, run }) {
   const submit = h("button", { type: "submit", class: danger ? "danger" : "primary" }, verb);
   const form = h("form", { class: "stack", onsubmit }, h("h2", { id: "dialog-title" }, title), body, problem,
     h("div", { class: "actions" }, button("Cancel", () => dialog.close()), submit));
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
 
   /** @param {SubmitEvent} event */

@@ -1,0 +1,139 @@
+// The map of regions and linked clusters, and the matrix of round trips. Places are
+// HTML at percentages of the box and only lines are SVG, so text keeps its size.
+
+import { h, svg } from "./dom.js";
+import * as format from "./format.js";
+import { addressOf, stateOfRegion, states } from "./network.js";
+
+/** @import { Connection, Overview } from "./network.js" */
+/** @typedef {{id: string, name: string, tone: string, lines: string[], linked: boolean}} Place */
+/** @typedef {{x: number, y: number}} Spot in percent */
+
+const mostDetailed = 6; // Beyond this many places, each is only a name.
+const mostLabels = 6; // Beyond this many lines, only some have a label.
+
+/** A region and a cluster may have one name. @param {string} cluster */
+const linkedId = (cluster) => `/${cluster}`;
+
+/** @param {Overview} overview @param {Connection[]} connections @returns {Place[]} */
+function placesOf({ cluster, regions, links }, connections) {
+  const own = regions.map((r) => {
+    const { text, tone } = stateOfRegion(r);
+    const holds = `${format.plural(r.topics, "topic")} · ${format.bytes(r.disk_used)}`;
+    const nodes = format.plural(r.nodes, "node");
+    const alone = regions.length === 1 && links.length > 0;
+    const behind = r.shadows.lag_entries > 0 && `shadows ${format.count(r.shadows.lag_entries)} behind`;
+    const note = tone !== "ok" ? text : alone ? `this cluster, ${nodes}` : behind || nodes;
+    return { id: r.name, name: alone ? cluster : r.name, tone, linked: false, lines: tone === "bad" ? [nodes, "does not answer"] : [holds, note] };
+  });
+  return own.concat(links.map((link) => ({
+    id: linkedId(link.cluster), name: link.cluster, linked: true, tone: states[connections.find((c) => c.link === link)?.state ?? "unknown"],
+    lines: ["linked cluster", link.slow && link.lag_entries > 0 ? `${format.count(link.lag_entries)} waiting` : `${format.bytes(link.sent_bytes)} sent`],
+  })));
+}
+
+/** Spots around the box. Many are set in two arcs, in which no two names share a line. @param {number} n @returns {Spot[]} */
+function ring(n) {
+  return Array.from({ length: n }, (_, i) => {
+    if (n <= 2) return { x: n === 1 ? 50 : i * 100, y: 50 };
+    if (n === 3) return [{ x: 50, y: 0 }, { x: 100, y: 100 }, { x: 0, y: 100 }][i];
+    if (n === 4) return { x: i % 3 === 0 ? 0 : 100, y: i < 2 ? 0 : 100 };
+    const rows = Math.ceil(n / 2);
+    const right = i < rows;
+    const height = right ? i / (rows - 1) : (n - 1 - i + (n % 2) / 2) / (rows - 1);
+    const reach = 50 - 24 * (2 * height - 1) ** 2;
+    return { x: 50 + (right ? reach : -reach), y: 100 * height };
+  });
+}
+
+/** A cluster of one region is the middle of its links. @param {Overview} overview @returns {Spot[]} */
+function spotsOf({ regions, links }) {
+  if (regions.length > 1 || links.length < 2) return ring(regions.length + links.length);
+  if (links.length > 4) return [{ x: 50, y: 50 }, ...ring(links.length)];
+  return [{ x: 0, y: 50 }, ...links.map((_, i) => ({ x: 100, y: (100 * i) / (links.length - 1) }))];
+}
+
+/** @param {Spot} spot */
+const at = ({ x, y }) => ({ left: `${x}%`, top: `${y}%` });
+
+/** @param {Connection} c */
+function figures(c) {
+  const lag = c.link && `lag ${format.duration(c.link.lag_seconds)}`;
+  const flow = c.state !== "cut" && c.state !== "unknown" && format.byteRate(c.out + c.back);
+  const trip = c.roundTrip !== null && format.millis(c.roundTrip);
+  return { first: [c.state !== "up" && c.state, trip].filter(Boolean).join(" · ") || c.state, rest: [flow, lag].filter(Boolean) };
+}
+
+/**
+ * @param {Overview} overview
+ * @param {Connection[]} connections
+ * @param {string} chosen the place whose lines stand out, or ""
+ * @param {(id: string) => void} choose
+ */
+export function networkMap(overview, connections, chosen, choose) {
+  const places = placesOf(overview, connections);
+  const spots = new Map(spotsOf(overview).map((spot, i) => [places[i].id, spot]));
+  const home = spots.has(overview.node.region) ? overview.node.region : places[0]?.id;
+  const detailed = places.length <= mostDetailed;
+  const troubled = connections.filter((c) => c.state !== "up").length;
+  const focus = spots.has(chosen) ? chosen : "";
+
+  // The worst are drawn last, and so on top.
+  const lines = connections.toReversed().flatMap((c) => {
+    const ends = c.link ? [home, linkedId(c.link.cluster)] : c.ends;
+    const [a, b] = (ends[1] === focus ? ends.toReversed() : ends).map((id) => spots.get(id));
+    if (!a || !b) return [];
+    const dimmed = focus !== "" && !ends.includes(focus);
+    const labelled = !dimmed && (focus !== "" || connections.length <= mostLabels || (c.state !== "up" && troubled <= mostLabels));
+    // Labels keep clear of the middle, where lines cross, and of a place where many meet.
+    const crosses = places.length === 4 && !c.link && a.x !== b.x && a.y !== b.y;
+    const share = crosses ? (a.x < b.x ? 0.3 : 0.7) : focus !== "" && !detailed ? 0.7 : 0.5;
+    return [{ c, a, b, dimmed, label: labelled && { x: a.x + share * (b.x - a.x), y: a.y + share * (b.y - a.y) } }];
+  });
+
+  const rows = detailed ? 0 : Math.ceil(places.length / 2);
+  const height = places.length <= 2 ? 150 : detailed ? 370 : Math.max(370, rows * 50);
+  return h("div", { class: `map ${detailed ? "detailed" : "crowded"}`, style: { height: `${height}px` } }, h("div", null,
+    svg("svg", { "aria-hidden": "true" }, lines.map(({ c, a, b, dimmed, label }) => {
+      const ends = { x1: `${a.x}%`, y1: `${a.y}%`, x2: `${b.x}%`, y2: `${b.y}%` };
+      const moving = label && (c.state === "up" || c.state === "slow") && c.out + c.back > 0;
+      return svg("g", { class: `${states[c.state]} ${c.state}${dimmed ? " dimmed" : ""}${label ? "" : " bare"}` },
+        svg("line", { class: "wire", ...ends }),
+        moving && svg("line", { class: c.out < c.back ? "flow back" : "flow", ...ends }));
+    })),
+    h("div", null, places.map((p) => h("button", {
+      type: "button", class: `place ${p.tone}${p.linked ? " linked" : ""}`, style: at(spots.get(p.id) ?? { x: 0, y: 0 }), "data-key": p.id,
+      "aria-pressed": String(p.id === focus), title: [p.name, ...p.lines].join("\n"), onclick: () => choose(p.id === focus ? "" : p.id),
+    }, h("strong", null, p.name), detailed && p.lines.map((line) => h("small", null, line))))),
+    h("div", null, lines.map(({ c, label }) => {
+      const { first, rest } = figures(c);
+      return label && h("a", { class: `label ${states[c.state]} ${c.state}`, style: at(label), href: addressOf(c), title: [c.name, ...rest, c.why].join("\n").trim(), "data-key": c.id },
+        h("strong", null, first), detailed && rest.map((figure) => h("small", null, figure)));
+    }))));
+}
+
+export function mapLegend() {
+  return h("div", { class: "legend" }, /** @type {const} */ (["up", "slow", "cut"]).map((state) =>
+    h("span", null, svg("svg", { "aria-hidden": "true" },
+      svg("g", { class: `${states[state]} ${state}` }, svg("line", { class: "wire", x1: 2, x2: 26, y1: 6, y2: 6 }))), state)));
+}
+
+/** Rows are where a round trip is measured from. The longer it is, the deeper its colour. @param {Overview} overview @param {Connection[]} connections */
+export function latencyMatrix({ regions }, connections) {
+  const between = new Map(connections.flatMap((c) => (c.path ? [[c.ends.join("/"), c], [c.ends.toReversed().join("/"), c]] : [])));
+  const longest = Math.max(1, ...connections.map((c) => (c.path && c.roundTrip) || 0));
+
+  /** @param {string} from @param {string} to */
+  function cell(from, to) {
+    const c = between.get(`${from}/${to}`);
+    if (!c?.path) return h("td", { class: "self" });
+    const trip = c.path.ways[c.ends.indexOf(from)].round_trip_ms;
+    return h("td", { class: `${states[c.state]} ${c.state}`, style: { "--depth": `${Math.round(6 + (34 * (trip ?? 0)) / longest)}%` } },
+      h("a", { href: addressOf(c), tabindex: -1, title: `${from} to ${to}\n${c.why}`.trim() },
+        c.state === "cut" ? "cut" : trip !== null && trip < 10 ? trip.toFixed(1) : format.count(trip)));
+  }
+
+  return h("div", { class: regions.length > 5 ? "matrix crowded" : "matrix" }, h("table", null,
+    h("thead", null, h("tr", null, h("td"), regions.map((r) => h("th", { scope: "col" }, h("span", null, r.name))))),
+    h("tbody", null, regions.map((from) => h("tr", null, h("th", { scope: "row" }, from.name), regions.map((to) => cell(from.name, to.name)))))));
+}
