@@ -10,7 +10,8 @@ import { addressOf, stateOfRegion, states } from "./network.js";
 /** @typedef {{x: number, y: number}} Spot in percent */
 
 const mostDetailed = 6; // Beyond this many places, each is only a name.
-const mostLabels = 6; // Beyond this many lines, only some have a label.
+const mostInFan = 8; // Beyond this many links, they stand around their cluster and not beside it.
+const mostLabels = 8; // Beyond this many lines, only some have a label.
 
 /** A region and a cluster may have one name. @param {string} cluster */
 const linkedId = (cluster) => `/${cluster}`;
@@ -49,7 +50,7 @@ function ring(n) {
 /** A cluster of one region is the middle of its links. @param {Overview} overview @returns {Spot[]} */
 function spotsOf({ regions, links }) {
   if (regions.length > 1 || links.length < 2) return ring(regions.length + links.length);
-  if (links.length > 4) return [{ x: 50, y: 50 }, ...ring(links.length)];
+  if (links.length > mostInFan) return [{ x: 50, y: 50 }, ...ring(links.length)];
   return [{ x: 0, y: 50 }, ...links.map((_, i) => ({ x: 100, y: (100 * i) / (links.length - 1) }))];
 }
 
@@ -74,7 +75,8 @@ export function networkMap(overview, connections, chosen, choose) {
   const places = placesOf(overview, connections);
   const spots = new Map(spotsOf(overview).map((spot, i) => [places[i].id, spot]));
   const home = spots.has(overview.node.region) ? overview.node.region : places[0]?.id;
-  const detailed = places.length <= mostDetailed;
+  const fan = overview.regions.length === 1 && overview.links.length <= mostInFan;
+  const detailed = places.length <= (fan ? mostDetailed - 1 : mostDetailed);
   const troubled = connections.filter((c) => c.state !== "up").length;
   const focus = spots.has(chosen) ? chosen : "";
 
@@ -87,12 +89,11 @@ export function networkMap(overview, connections, chosen, choose) {
     const labelled = !dimmed && (focus !== "" || connections.length <= mostLabels || (c.state !== "up" && troubled <= mostLabels));
     // Labels keep clear of the middle, where lines cross, and of a place where many meet.
     const crosses = places.length === 4 && !c.link && a.x !== b.x && a.y !== b.y;
-    const share = crosses ? (a.x < b.x ? 0.3 : 0.7) : focus !== "" && !detailed ? 0.7 : 0.5;
+    const share = crosses ? (a.x < b.x ? 0.3 : 0.7) : !detailed && (focus !== "" || fan) ? 0.7 : 0.5;
     return [{ c, a, b, dimmed, label: labelled && { x: a.x + share * (b.x - a.x), y: a.y + share * (b.y - a.y) } }];
   });
 
-  const rows = detailed ? 0 : Math.ceil(places.length / 2);
-  const height = places.length <= 2 ? 150 : detailed ? 370 : Math.max(370, rows * 50);
+  const height = places.length <= 2 ? 150 : Math.max(places.length > 4 ? 480 : 370, places.length * 28);
   return h("div", { class: `map ${detailed ? "detailed" : "crowded"}`, style: { height: `${height}px` } }, h("div", null,
     svg("svg", { "aria-hidden": "true" }, lines.map(({ c, a, b, dimmed, label }) => {
       const ends = { x1: `${a.x}%`, y1: `${a.y}%`, x2: `${b.x}%`, y2: `${b.y}%` };

@@ -35,7 +35,7 @@ export default function overview({ root, signal }) {
 /** @param {Overview} o @param {Connection[]} connections */
 function mapNote(o, connections) {
   if (connections.length === 0) return prose("One region, and no links. `longhaul node --join` adds a region, and `longhaul link invite` a linked cluster.");
-  return `As ${o.node.name} sees it.${connections.length > 6 ? " Choose a place for its figures." : ""}`;
+  return `As ${o.node.name} sees it.${connections.length > 8 ? " Choose a place for its figures." : ""}`;
 }
 
 /** @param {Condition} c */
