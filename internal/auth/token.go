@@ -69,6 +69,15 @@ func SecretSigner(path string) (Signer, error) {
 	return Signer{jwt.SigningMethodHS256, file.value[0]}, nil
 }
 
+// ReadSecret returns the shared secret in a file.
+func ReadSecret(path string) ([]byte, error) {
+	file, err := follow(nil, parseSecret, path)
+	if err != nil {
+		return nil, err
+	}
+	return file.value[0].([]byte), nil
+}
+
 // KeySigner signs with the private key in a file.
 func KeySigner(path string) (Signer, error) {
 	file, err := follow(nil, func(contents ...[]byte) (Signer, error) {

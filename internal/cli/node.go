@@ -33,6 +33,8 @@ roles, peer address and etcd, so later starts can leave those out.
 	c, flags := &settings.config, cmd.Flags()
 	flags.BoolVar(&c.Init, "init", false, "found a new cluster, if the data directory is empty")
 	flags.StringVar(&c.Join, "join", "", "enter the cluster that made this `token`, if the data directory is empty")
+	flags.StringVar(&c.JoinSecret, "join-secret", "", "admit, without a token, the nodes that also have the secret in this `file`")
+	flags.StringSliceVar(&c.Peers, "peers", nil, "peer `addresses` to join through with --join-secret, waiting for them; --init then applies only to the first")
 	roles := flags.StringSlice("roles", nil, "the node's `roles`, of broker, store and meta (default: all; with an external etcd, broker,store)")
 	flags.StringSliceVar(&c.Etcd, "etcd", nil, "client `URLs` of an external etcd (default: etcd is embedded in the nodes with the meta role)")
 	flags.StringVar(&c.EtcdCA, "etcd-ca", "", "PEM `file` with the authority of the external etcd's certificate")
@@ -48,7 +50,7 @@ roles, peer address and etcd, so later starts can leave those out.
 		}
 		return settings.serve(cmd)
 	}
-	cmd.AddCommand(newNodeTokenCommand(), newNodeListCommand(), newDrainCommand(client.OneNode, "west-1"), newRemoveCommand(client.OneNode, "west-1"))
+	cmd.AddCommand(newNodeTokenCommand(), newNodeReadyCommand(), newNodeListCommand(), newDrainCommand(client.OneNode, "west-1"), newRemoveCommand(client.OneNode, "west-1"))
 	return cmd
 }
 

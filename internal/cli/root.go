@@ -66,20 +66,6 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-func newVersionCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "version",
-		Short:   "Print the version of this program",
-		Example: "  longhaul version",
-		Args:    positional(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return report(cmd, map[string]string{"version": node.Version}, func(w io.Writer) { fmt.Fprintln(w, "longhaul version", node.Version) })
-		},
-	}
-	addJSONFlag(cmd)
-	return cmd
-}
-
 // Run carries out one command line and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newRootCommand()

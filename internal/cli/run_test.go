@@ -152,8 +152,8 @@ func TestWrongUsage(t *testing.T) {
 }
 
 func TestVersion(t *testing.T) {
-	require.Equal(t, "longhaul version "+node.Version+"\n", mustRun(t, "version"))
-	require.Equal(t, mustRun(t, "version"), mustRun(t, "--version"))
+	require.Equal(t, "longhaul version "+node.Version+"\n", mustRun(t, "--version"))
+	require.Regexp(t, `^longhaul version \S+\nCommit .+\nGo +go1.+\nPlatform +\w+/\w+\n$`, mustRun(t, "version"))
 }
 
 func TestPrintable(t *testing.T) {

@@ -106,12 +106,18 @@ func newSecretCommand() *cobra.Command {
 		Example: "  longhaul token secret jwt.key\n  longhaul standalone --jwt-secret jwt.key --superusers admin",
 		Args:    positional("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if keep, _ := cmd.Flags().GetBool("keep"); keep {
+				if _, err := auth.ReadSecret(args[0]); err == nil {
+					return reportChange(cmd, "Secret", args[0], "kept")
+				}
+			}
 			if err := createFile(args[0], auth.NewSecret(), 0o600); err != nil {
 				return err
 			}
 			return reportChange(cmd, "Secret", args[0], "created")
 		},
 	}
+	cmd.Flags().Bool("keep", false, "succeed if the file already holds a secret, and leave it")
 	addJSONFlag(cmd)
 	return cmd
 }

@@ -99,7 +99,11 @@ func (r *Roster) admit(ctx context.Context, _ *transport.Session, body []byte) (
 	} else if err != nil {
 		return nil, err
 	}
+	return r.welcome(ctx, request)
+}
 
+// welcome admits a node that has shown its right to join.
+func (r *Roster) welcome(ctx context.Context, request joinRequest) ([]byte, error) {
 	// A node that has lost its disk comes back as a new one under its old name.
 	holder, err := r.options.Members.Fetch(ctx, request.Name)
 	if err == nil && holder.Value.Instance != request.Instance {

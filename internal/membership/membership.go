@@ -1,5 +1,5 @@
 // Package membership changes who belongs to a cluster: it admits nodes that
-// show a token, drains them, and removes them.
+// show a token or share a secret, drains them, and removes them.
 //
 // A token names the cluster's authority by fingerprint, so the joining node
 // knows whom it is talking to before it shows the token's secret. In return it
@@ -39,6 +39,8 @@ type Options struct {
 	Transport *transport.Endpoint
 	// Etcd are the URLs of an external etcd; empty if it is embedded.
 	Etcd []string
+	// JoinSecret, if set, admits the nodes that have it too, without a token.
+	JoinSecret []byte
 }
 
 // Roster is one node's handle on the cluster's membership.
@@ -51,6 +53,7 @@ type Roster struct {
 func Open(o Options) *Roster {
 	r := &Roster{options: o, tokens: meta.NewTable[tokenRecord](o.Meta, "join-tokens")}
 	o.Transport.Register(joinService, transport.Service{Access: transport.Anyone, Accept: transport.Calls(r.admit)})
+	o.Transport.Register(knockService, transport.Service{Access: transport.Anyone, Accept: transport.Calls(r.open)})
 	return r
 }
 

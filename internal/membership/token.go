@@ -81,7 +81,7 @@ func ParseToken(s string) (Token, error) {
 		return t, errors.New("that is not a join token: get one with `longhaul node token`")
 	}
 	encoded, err := base64.RawURLEncoding.DecodeString(body)
-	if err != nil || json.Unmarshal(encoded, &t) != nil || t.Authority == "" || len(t.Addresses) == 0 {
+	if err != nil || json.Unmarshal(encoded, &t) != nil || len(t.Authority) != 2*sha256.Size || len(t.Addresses) == 0 {
 		return t, errors.New("the join token is cut short or damaged: copy all of it")
 	}
 	return t, nil

@@ -20,9 +20,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/tier/bucket"
 )
 
-// Version is the release that this binary was built from.
-var Version = "0.1.0-dev"
-
 const (
 	defaultCluster    = "standalone"
 	defaultRegion     = "default"
@@ -47,6 +44,11 @@ type Config struct {
 	// which it enters an existing one. They do nothing once the node is a member.
 	Init bool
 	Join string
+	// JoinSecret is a file that lets nodes with the same one join without a token.
+	// An empty directory asks Peers for that, and waits for them. Init then applies
+	// only to the first of Peers, and only if no other answers.
+	JoinSecret string
+	Peers      []string
 
 	Cluster, Name, Region, Zone string
 	Roles                       []netmap.Role
@@ -124,10 +126,13 @@ func (c *Config) check() error {
 		return invalid("--scrub-every must be positive")
 	case len(c.Etcd) > 0 && slices.Contains(c.Roles, netmap.Meta):
 		return invalid("--etcd names an external etcd, and the meta role runs an embedded one; give only one")
-	case c.Init && len(c.Etcd) == 0 && len(c.Roles) > 0 && !slices.Contains(c.Roles, netmap.Meta):
+	case c.Init && len(c.Peers) == 0 && len(c.Etcd) == 0 && len(c.Roles) > 0 && !slices.Contains(c.Roles, netmap.Meta):
 		return invalid("the first node needs the meta role, or --etcd")
 	case (c.EtcdCert == "") != (c.EtcdKey == ""):
 		return invalid("--etcd-cert and --etcd-key go together")
+	}
+	if err := c.checkPeers(); err != nil {
+		return err
 	}
 	if err := c.S3.Check(); err != nil {
 		return invalid("--s3-endpoint: %v", err)

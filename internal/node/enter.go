@@ -34,30 +34,29 @@ func (n *Node) enter(ctx context.Context) (err error) {
 			return invalid("the token is for cluster %s, not %s", token.Cluster, d.Cluster)
 		}
 	}
+	welcome, err := n.seekAdmission(ctx, token)
 	switch {
+	case err != nil:
+		return err
 	case d.Authority != "":
-	case c.Init:
+	case welcome == nil && c.Init:
 		d.Cluster = cmp.Or(d.Cluster, defaultCluster)
 		authority, err := pki.NewAuthority(d.Cluster)
 		if err != nil {
 			return err
 		}
 		d.Authority, d.Founder = string(authority.MarshalPEM()), true
-	case c.Join != "":
-		welcome, err := membership.Join(ctx, token, d.Name, d.Instance, n.logger)
-		if err != nil {
-			return err
-		}
+	case welcome != nil:
 		if len(welcome.Etcd) == 0 && len(d.Etcd) > 0 {
-			return invalid("--etcd is set, but cluster %s has an embedded etcd", token.Cluster)
+			return invalid("--etcd is set, but cluster %s has an embedded etcd", welcome.cluster)
 		}
 		if len(d.Etcd) == 0 {
 			d.Etcd = welcome.Etcd
 		}
 		if len(d.Etcd) > 0 && d.has(netmap.Meta) {
-			return invalid("cluster %s has an external etcd, so no node takes the meta role", token.Cluster)
+			return invalid("cluster %s has an external etcd, so no node takes the meta role", welcome.cluster)
 		}
-		d.Cluster, d.Authority, d.Voters = token.Cluster, string(welcome.Authority), welcome.Voters
+		d.Cluster, d.Authority, d.Voters = welcome.cluster, string(welcome.Authority), welcome.Voters
 	default:
 		return invalid("%s holds no node yet: add --init to found a cluster, or --join TOKEN to enter one", d.path)
 	}

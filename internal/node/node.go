@@ -82,6 +82,8 @@ type Node struct {
 	keeper                         *upkeep.Keeper
 	clientListeners, httpListeners []net.Listener
 
+	// joinSecret is empty without Config.JoinSecret.
+	joinSecret []byte
 	// authenticator is nil without authentication, and clientTLS without TLS.
 	authenticator *auth.Authenticator
 	clientTLS     *tls.Config
@@ -208,7 +210,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.nodes.ServeForwarding(func(ns string) bool { return n.scheduler.Admits(names.Namespace(ns), n.self.Region) })
 	n.roster = membership.Open(membership.Options{
 		Meta: n.meta, Members: n.members, Nodes: n.nodes, Catalog: n.catalog, Scheduler: n.scheduler,
-		Authority: n.authority, Transport: n.transport, Etcd: n.dir.Etcd,
+		Authority: n.authority, Transport: n.transport, Etcd: n.dir.Etcd, JoinSecret: n.joinSecret,
 	})
 	// Until its first answers the node would put new segments on too few stores,
 	// and keep topics that belong elsewhere.

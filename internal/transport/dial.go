@@ -22,6 +22,10 @@ import (
 
 const maxProxyResponse = 64 << 10
 
+// AnyAuthority as DialOptions.Authority accepts a node of any cluster. The caller
+// must then find out by other means whether to trust Session.Peer.
+const AnyAuthority pki.Fingerprint = "any"
+
 // DialOptions says who must answer, and how patient the session is.
 type DialOptions struct {
 	// Authority must have issued the peer's certificate. Empty means our own.
@@ -111,7 +115,7 @@ func (e *Endpoint) clientConfig(want DialOptions) *tls.Config {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%w: %w", ErrWrongPeer, err)
-		case peer.Authority != want.Authority:
+		case peer.Authority != want.Authority && want.Authority != AnyAuthority:
 			return fmt.Errorf("%w: node %s of cluster %s answered, whose authority is %.12s and not %.12s", ErrWrongPeer, peer.Node, peer.Cluster, peer.Authority, want.Authority)
 		case want.Node != "" && peer.Node != want.Node:
 			return fmt.Errorf("%w: node %s answered, not %s", ErrWrongPeer, peer.Node, want.Node)
