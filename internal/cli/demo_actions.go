@@ -42,33 +42,44 @@ func newDemoActionCommands() []*cobra.Command {
 			Args:    positional(a.args...),
 			RunE:    a.run,
 		}
-		cmd.Flags().String("mode", "", "act on the stretched, linked or hub demo (default: the first of those that is running)")
-		addJSONFlag(cmd)
+		addDemoActionFlags(cmd)
 		commands = append(commands, cmd)
 	}
-	return commands
+	return append(commands, newDemoURLCommand())
+}
+
+func addDemoActionFlags(cmd *cobra.Command) {
+	cmd.Flags().String("mode", "", "act on the stretched, linked or hub demo (default: the first of those that is running)")
+	addJSONFlag(cmd)
 }
 
 func (a demoAction) run(cmd *cobra.Command, args []string) error {
-	if cmd.Flag("mode").Changed && cmd.Flag("data-dir").Changed {
-		return usagef("--mode and --data-dir both name a demo; give only one")
-	}
-	dirs, err := demoDataDirs(cmd, cmd.Flag("mode").Value.String())
-	if err != nil {
-		return err
-	}
 	command, err := a.command(args)
 	if err != nil {
 		return usagef("%w", err)
 	}
+	outcome, err := sendToDemo(cmd, command)
+	if err != nil {
+		return err
+	}
+	return report(cmd, outcome, func(w io.Writer) { fmt.Fprintln(w, demoOutcome(outcome)) })
+}
+
+// sendToDemo has the running demo that the flags name carry out a command.
+func sendToDemo(cmd *cobra.Command, command demo.Command) (outcome demo.Outcome, _ error) {
+	if cmd.Flag("mode").Changed && cmd.Flag("data-dir").Changed {
+		return outcome, usagef("--mode and --data-dir both name a demo; give only one")
+	}
+	dirs, err := demoDataDirs(cmd, cmd.Flag("mode").Value.String())
+	if err != nil {
+		return outcome, err
+	}
 	for _, dir := range dirs {
-		if outcome, err := demo.Send(cmd.Context(), dir, command); err == nil {
-			return report(cmd, outcome, func(w io.Writer) { fmt.Fprintln(w, demoOutcome(outcome)) })
-		} else if !errors.Is(err, demo.ErrNotRunning) {
-			return err
+		if outcome, err := demo.Send(cmd.Context(), dir, command); !errors.Is(err, demo.ErrNotRunning) {
+			return outcome, err
 		}
 	}
-	return fmt.Errorf("%w in %s; start one with 'longhaul demo', or give its --data-dir", demo.ErrNotRunning, strings.Join(dirs, " or "))
+	return outcome, fmt.Errorf("%w in %s; start one with 'longhaul demo', or give its --data-dir", demo.ErrNotRunning, strings.Join(dirs, " or "))
 }
 
 func (a demoAction) command(args []string) (c demo.Command, err error) {

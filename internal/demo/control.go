@@ -44,6 +44,8 @@ const (
 	ActionAdd     Action = "add"
 	ActionStarve  Action = "starve"
 	ActionRelieve Action = "relieve"
+	// ActionURL changes nothing, and answers with the first node of its target.
+	ActionURL Action = "url"
 )
 
 // Command asks a running demo to do something.
@@ -55,7 +57,7 @@ type Command struct {
 	Share     float64       `json:"cpu_share,omitempty"`
 }
 
-// Outcome is a Command that was carried out and, for ActionAdd, the new node.
+// Outcome is a Command that was carried out and, for ActionAdd and ActionURL, the node.
 type Outcome struct {
 	Command
 	Node       string `json:"node,omitempty"`
@@ -106,6 +108,13 @@ func (d *Demo) Serve() (stop func(), err error) {
 }
 
 func (d *Demo) answer(ctx context.Context, c Command) (Outcome, error) {
+	if c.Action == ActionURL && len(c.Targets) == 1 {
+		nodes, err := d.find(c.Targets[0])
+		if err != nil {
+			return Outcome{}, err
+		}
+		return Outcome{c, nodes[0].Name, nodes[0].ServiceURL, nodes[0].AdminURL}, nil
+	}
 	if c.Action != ActionAdd || len(c.Targets) != 1 {
 		return Outcome{Command: c}, d.execute(ctx, c)
 	}
