@@ -55,6 +55,7 @@ require (
 require (
 	github.com/chromedp/cdproto v0.162.7 // indirect
 	github.com/chromedp/chromedp v0.25.0 // indirect
+	github.com/yuin/goldmark v1.8.8
 )
 
 require (
