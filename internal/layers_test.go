@@ -17,7 +17,7 @@ const prefix = "github.com/longhaul-mq/longhaul/internal/"
 // those under its own folder's name.
 var layers = [][]string{
 	{"alarm", "fifo", "health", "names", "sheet", "varint", "vfs"},
-	{"entry", "pki", "policy", "segment"},
+	{"audit", "entry", "pki", "policy", "segment"},
 	{"store", "meta", "transport"},
 	{"netmap"},
 	{"log"},
@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"link", "membership", "regional"},
 	{"shadow"},
 	{"failover", "pilot", "proof", "txn"},
-	{"pulsar"},
+	{"metrics", "pulsar"},
 	{"gateway"},
 	{"admin", "console"},
 	{"node"},

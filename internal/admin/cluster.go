@@ -6,10 +6,11 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/health"
 )
 
 func (s *server) clusterRoutes() []route {
-	return append(slices.Concat(s.brokerRoutes(), s.probeRoutes()),
+	return append(slices.Concat(s.brokerRoutes(), s.probeRoutes(), s.auditRoutes()),
 		prompt("GET "+own+"/status", auth.Operate, s.status),
 		prompt("GET "+v2+"/brokers/version", auth.Connect, s.brokerVersion),
 		prompt("/admin/", auth.Connect, notImplemented),
@@ -27,7 +28,7 @@ func (s *server) status(r *http.Request) (any, error) {
 	conditions := list(s.Health())
 	return client.Status{
 		Cluster: s.Catalog.Cluster(), Node: s.Node, Regions: regions,
-		Healthy: len(conditions) == 0, Conditions: conditions, Links: s.Proof.Links(r.Context()),
+		Healthy: health.Healthy(conditions), Conditions: conditions, Links: s.Proof.Links(r.Context()),
 	}, nil
 }
 

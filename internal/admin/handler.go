@@ -32,6 +32,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
@@ -40,6 +41,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/metrics"
 	"github.com/longhaul-mq/longhaul/internal/pilot"
 	"github.com/longhaul-mq/longhaul/internal/proof"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
@@ -84,6 +86,9 @@ type Options struct {
 	Guard             *auth.Guard
 	// Unready says in a word why this node should get no clients, or nothing.
 	Unready func() string
+	Metrics *metrics.Metrics
+	// Audit may be nil.
+	Audit *audit.Log
 	// CallPeer reaches the ServePeer of another node.
 	CallPeer func(ctx context.Context, node string, request []byte) ([]byte, error)
 	// Hosts are further names under which clients without credentials reach this node.
@@ -112,6 +117,7 @@ func NewHandler(o Options) *Handler {
 	s := &server{Options: o, requests: auth.NewQuota(allRequestBytes)}
 	mux := http.NewServeMux()
 	for _, rt := range s.routes() {
+		rt.recorded = rt.audited()
 		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt) })
 	}
 	return &Handler{mux, s}
@@ -128,6 +134,11 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, rt route) {
 		r.SetPathValue("domain", rt.domain)
 	}
 	r, err := s.identify(r, rt.need)
+	if rt.recorded && !callerOf(r.Context()).forwarded {
+		a := s.newAuditor(w, r)
+		defer a.note(http.StatusOK) // An endpoint may write nothing.
+		w = a
+	}
 	var lasting http.Handler
 	if err == nil {
 		lasting, err = s.respond(w, r, rt)

@@ -144,3 +144,11 @@ func joinRankings(rankings [][]navigator.Stop, partitions int) (stops []navigato
 	})
 	return stops
 }
+
+// oneIf lets conditions be compared.
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

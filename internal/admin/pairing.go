@@ -197,7 +197,7 @@ func (p Pairing) Conditions() (conditions []health.Condition) {
 	for cluster, record := range p.Catalog.ClusterRecords() {
 		if record.Waiting != "" {
 			conditions = append(conditions, health.Condition{
-				Code: "cluster-unpaired", Severity: health.Warning, Subject: cluster, Since: record.Since,
+				Code: health.ClusterUnpaired, Severity: health.Warning, Subject: cluster, Since: record.Since,
 				Problem: fmt.Sprintf("cluster %s has a record, but pairing with it fails: %s", cluster, record.Waiting),
 				Advice:  "Correct or delete the record, or pair with `longhaul link invite`. Pairing is retried by itself.",
 			})

@@ -37,6 +37,8 @@ type route struct {
 	maxBody  int64
 	// messages is set if the request or its reply holds any.
 	messages bool
+	// recorded is set if its requests go to the audit log.
+	recorded bool
 	// domain is what took the place of {domain} in the pattern.
 	domain string
 }

@@ -131,3 +131,10 @@ func (g *Guard) Approach(address net.Addr) (leave func(), err error) {
 	}
 	return func() { g.strangers.Give(host, 1) }, nil
 }
+
+// Connections is how many lasting connections there are, and how many there may be.
+func (g *Guard) Connections() (open, limit int) {
+	g.connections.mu.Lock()
+	defer g.connections.mu.Unlock()
+	return g.options.Connections - g.connections.free, g.options.Connections
+}

@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 		newProduceCommand(),
 		newConsumeCommand(),
 		newStatusCommand(),
+		newAuditCommand(),
 		newMapCommand(),
 		newLinkCommand(),
 		newSchemaCommand(),

@@ -39,6 +39,7 @@ func newStandaloneCommand() *cobra.Command {
 type nodeSettings struct {
 	config       node.Config
 	logLevel     slog.Level
+	logFormat    string
 	clientRanges []string
 }
 
@@ -64,6 +65,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&c.S3.Region, "s3-region", "", "the `region` of its buckets (default: ask the server)")
 	flags.BoolVar(&c.S3.InstanceRole, "s3-instance-role", false, "without other credentials for S3, use the role of the machine, task or pod")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	flags.StringVar(&s.logFormat, "log-format", "text", "`format` of the log: text or json")
 	s.addSecurityFlags(cmd)
 	addJSONFlag(cmd)
 	addSettings(cmd)
@@ -103,7 +105,14 @@ type readiness struct {
 // serve runs a node until the command's context ends.
 func (s *nodeSettings) serve(cmd *cobra.Command) error {
 	ctx := cmd.Context()
-	s.config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: s.logLevel}))
+	switch options := (&slog.HandlerOptions{Level: s.logLevel}); s.logFormat {
+	case "text":
+		s.config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+	case "json":
+		s.config.Logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	default:
+		return usagef("--log-format must be text or json, not %q", s.logFormat)
+	}
 	for _, text := range s.clientRanges {
 		r, err := shadow.ParseRange(text)
 		if err != nil {

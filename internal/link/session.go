@@ -330,10 +330,10 @@ func (p *peer) followSessions(failure error) {
 	}
 	if before > 0 && len(p.live) == 0 {
 		p.since, p.failure = time.Now(), failure
-		p.logger.Warn("the link is down", "reason", failure)
+		p.logger.Debug("the link is down", "reason", failure)
 	} else if before == 0 && len(p.live) > 0 {
 		p.since, p.failure, p.tried = time.Now(), nil, true
-		p.logger.Info("the link is up", "address", p.live[0].RemoteAddr())
+		p.logger.Debug("the link is up", "address", p.live[0].RemoteAddr())
 	}
 	p.followPause()
 	if p.redial.raise(); gained {

@@ -246,7 +246,7 @@ func (m *Manager) Conditions() []health.Condition {
 		}
 		if status.State == StatePaused {
 			conditions = append(conditions, health.Condition{
-				Code: "link-paused", Severity: health.Warning, Subject: "link " + p.cluster, Since: status.Since,
+				Code: health.LinkPaused, Severity: health.Warning, Subject: "link " + p.cluster, Since: status.Since,
 				Problem: fmt.Sprintf("The link with cluster %s is %s. Entries are kept until it resumes.", p.cluster, status.Reason),
 				Advice:  "Run `longhaul link resume` on that cluster.",
 			})
@@ -268,7 +268,7 @@ func (m *Manager) Conditions() []health.Condition {
 	for r, since := range *m.unlinked.Load() {
 		if peers[r.to] == nil {
 			conditions = append(conditions, health.Condition{
-				Code: "link-missing", Severity: health.Warning, Subject: "namespace " + string(r.namespace), Since: since,
+				Code: health.LinkMissing, Severity: health.Warning, Subject: "namespace " + string(r.namespace), Since: since,
 				Problem: fmt.Sprintf("It is routed to cluster %s, which has no link with this one. Its entries are kept until they are copied.", r.to),
 				Advice:  "Pair the clusters with `longhaul link invite` and `longhaul link accept`, or take the route away.",
 			})
@@ -287,7 +287,7 @@ func (p *peer) lagCondition() []health.Condition {
 	}
 	lag := time.Duration(*status.LagSeconds) * time.Second
 	return []health.Condition{{
-		Code: "link-behind", Severity: health.Warning, Subject: "link " + p.cluster, Since: time.Now().Add(farBehind - lag),
+		Code: health.LinkBehind, Severity: health.Warning, Subject: "link " + p.cluster, Since: time.Now().Add(farBehind - lag),
 		Problem: fmt.Sprintf("Cluster %s has not confirmed %d entries; the oldest is %s old", p.cluster, status.LagEntries, lag),
 		Advice:  "Watch `longhaul link status`. If the lag does not shrink, the path is too narrow or the other cluster stores too slowly.",
 	}}
@@ -302,7 +302,7 @@ func downCondition(status Status, failure error) health.Condition {
 		advice = fmt.Sprintf("Another cluster answers at its address. If %[1]s was set up anew, run `longhaul link remove %[1]s` and pair again.", status.Cluster)
 	}
 	return health.Condition{
-		Code: "link-down", Severity: health.Critical, Subject: "link " + status.Cluster, Since: status.Since,
+		Code: health.LinkDown, Severity: health.Critical, Subject: "link " + status.Cluster, Since: status.Since,
 		Problem: fmt.Sprintf("Cluster %s is unreachable: %s", status.Cluster, status.Reason), Advice: advice,
 	}
 }

@@ -61,3 +61,10 @@ func (c *Cache) evictOldest() {
 	oldest.log.tail.dropBelow(oldest.below)
 	oldest.log.mu.Unlock()
 }
+
+// Bytes is how much the cache holds.
+func (c *Cache) Bytes() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bytes
+}

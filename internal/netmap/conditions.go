@@ -25,7 +25,7 @@ func (m *Map) ServeConditions(own health.Source) {
 // one, and what each node that answers says of itself.
 func (m *Map) Conditions() []health.Condition {
 	v := m.View()
-	conditions := v.conditions()
+	conditions := v.Conditions()
 	ctx, cancel := context.WithTimeout(context.Background(), gatherTimeout)
 	defer cancel()
 	theirs := make([][]health.Condition, len(v.Nodes))
@@ -48,8 +48,9 @@ func (m *Map) Conditions() []health.Condition {
 	return append(conditions, slices.Concat(theirs...)...)
 }
 
-func (v *View) conditions() []health.Condition {
-	var conditions []health.Condition
+// Conditions reports the nodes that are down or out of reach, and asks none.
+func (v *View) Conditions() []health.Condition {
+	conditions, beyond := v.cuts()
 	outnumbered := v.Outnumbered()
 	// The side without a majority must not be told to remove the other.
 	advise := func(format, subject string) string {
@@ -62,9 +63,9 @@ func (v *View) conditions() []health.Condition {
 	for _, region := range Regions(v.Nodes) {
 		nodes := v.Where(func(n *Node) bool { return n.Region == region })
 		if !slices.ContainsFunc(nodes, func(n *Node) bool { return n.Presence != Absent }) {
-			last := slices.MaxFunc(nodes, func(a, b *Node) int { return a.LastHeard.Compare(b.LastHeard) })
+			last := slices.MaxFunc(nodes, byLastHeard)
 			conditions = append(conditions, health.Condition{
-				Code: "region-down", Severity: health.Warning, Subject: region, Since: last.LastHeard,
+				Code: health.RegionDown, Severity: health.Warning, Subject: region, Since: last.LastHeard,
 				Problem: fmt.Sprintf("no node of region %s answers: it is down, or cut off from %s", region, v.Self.Region),
 				Advice:  advise("Bring it back and its copies are repaired by themselves. If it is gone for good: longhaul region remove %s --force", region),
 			})
@@ -73,11 +74,11 @@ func (v *View) conditions() []health.Condition {
 		for _, n := range nodes {
 			if n.Presence == Absent {
 				conditions = append(conditions, health.Condition{
-					Code: "node-down", Severity: health.Warning, Subject: n.Name, Since: n.LastHeard,
+					Code: health.NodeDown, Severity: health.Warning, Subject: n.Name, Since: n.LastHeard,
 					Problem: fmt.Sprintf("node %s in region %s does not answer", n.Name, n.Region),
 					Advice:  advise("Start it again. If it is gone for good: longhaul node remove %s --force", n.Name),
 				})
-			} else if n.Silent {
+			} else if n.Silent && !beyond[n.Region] {
 				conditions = append(conditions, unreachable(v.Self, n, ErrSilent))
 			}
 		}
@@ -85,9 +86,37 @@ func (v *View) conditions() []health.Condition {
 	return conditions
 }
 
+// cuts reports each pair of live regions that cannot reach each other, and returns
+// the regions that this one is so cut off from.
+func (v *View) cuts() (conditions []health.Condition, beyond map[string]bool) {
+	beyond = map[string]bool{}
+	live := Regions(v.Where(func(n *Node) bool { return n.Presence != Absent }))
+	for i, a := range live {
+		for _, b := range live[i+1:] {
+			if !v.Path(a, b).Cut && !v.Path(b, a).Cut {
+				continue
+			}
+			// Only a node at one of the ends knows when it began.
+			since := time.Now()
+			if far, near := map[string]string{a: b, b: a}[v.Self.Region]; near {
+				beyond[far] = true
+				since = slices.MaxFunc(v.Where(func(n *Node) bool { return n.Region == far }), byLastHeard).LastHeard
+			}
+			conditions = append(conditions, health.Condition{
+				Code: health.PathCut, Severity: health.Warning, Subject: a + " and " + b, Since: since,
+				Problem: fmt.Sprintf("regions %s and %s are both running, and cannot reach each other", a, b),
+				Advice:  "Check the network and firewalls between the two. 'longhaul map' shows the paths that remain.",
+			})
+		}
+	}
+	return conditions, beyond
+}
+
+func byLastHeard(a, b *Node) int { return a.LastHeard.Compare(b.LastHeard) }
+
 func unreachable(self, n *Node, cause error) health.Condition {
 	return health.Condition{
-		Code: "node-unreachable", Severity: health.Warning, Subject: n.Name, Since: n.LastHeard,
+		Code: health.NodeUnreachable, Severity: health.Warning, Subject: n.Name, Since: n.LastHeard,
 		Problem: fmt.Sprintf("%s cannot reach node %s at %s: %v", self.Name, n.Name, n.PeerAddress, cause),
 		Advice:  "Check the network and firewalls between the two.",
 	}

@@ -20,13 +20,13 @@ func TestOnlyTheMajorityAdvisesRemoval(t *testing.T) {
 
 	silence(v.Nodes[2])
 	silence(v.Nodes[3])
-	conditions := v.conditions()
+	conditions := v.Conditions()
 	require.Len(t, conditions, 2)
 	require.Contains(t, conditions[0].Advice, "region remove central --force")
 	require.Contains(t, conditions[1].Advice, "node remove west-1 --force")
 
 	silence(v.Nodes[1])
-	conditions = v.conditions()
+	conditions = v.Conditions()
 	require.Len(t, conditions, 3)
 	for _, c := range conditions {
 		require.Contains(t, c.Advice, "this side that is cut off")

@@ -235,9 +235,9 @@ func (m *Map) logChanges(old, now *View) {
 		case was == nil:
 			m.options.Logger.Info("a node joined", "node", n.Name, "region", n.Region)
 		case was.Presence != Absent && n.Presence == Absent:
-			m.options.Logger.Warn("a node is down", "node", n.Name, "region", n.Region)
+			m.options.Logger.Debug("a node is down", "node", n.Name, "region", n.Region)
 		case was.Presence == Absent && n.Presence != Absent:
-			m.options.Logger.Info("a node is back", "node", n.Name, "region", n.Region)
+			m.options.Logger.Debug("a node is back", "node", n.Name, "region", n.Region)
 		}
 	}
 }

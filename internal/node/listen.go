@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"slices"
@@ -123,6 +122,7 @@ func (n *Node) serveHTTP() {
 	handler := admin.NewHandler(admin.Options{
 		Catalog: n.catalog, Broker: n.broker, Router: n.router, Links: n.links, Roster: n.roster, Scheduler: n.scheduler, Pilot: n.pilot, Meta: n.meta,
 		Schemas: n.schemas, Gateway: n.newGateway(), Txns: n.txns, Failover: n.failover, Proof: n.proof, Tier: n.tier, Health: n.conditions, Unready: n.unready,
+		Metrics: n.metrics, Audit: n.audit,
 		OwnHealth: func() []health.Condition {
 			own := health.Collect(n.ownConditions, n.meta.Conditions)
 			return slices.DeleteFunc(own, func(c health.Condition) bool { return c.Subject == "cluster" })
@@ -139,21 +139,8 @@ func (n *Node) serveHTTP() {
 	var sampler sync.WaitGroup
 	sampler.Go(func() { handler.KeepHistory(sampling) })
 	n.onStop(func() { stopSampling(); sampler.Wait() })
-	server := &http.Server{
-		Handler: console.Handler(handler, handler.AdmitToConsole), ConnState: n.countSockets(), MaxHeaderBytes: maxHeaders,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
-	}
-	n.onStop(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close() // Its only error is that of a listener, which is closed.
-		}
-	})
-	for _, listener := range n.httpListeners {
-		go n.serve("the REST API", func() error { return server.Serve(listener) })
-	}
+	n.front.open(console.Handler(handler, handler.AdmitToConsole), n.guard)
+	n.onStop(n.front.close)
 }
 
 // countSockets returns an http.Server.ConnState that counts each socket against
@@ -163,7 +150,7 @@ func (n *Node) countSockets() func(net.Conn, http.ConnState) {
 	return func(socket net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
-			if leave, err := n.guard.Approach(socket.RemoteAddr()); err == nil {
+			if leave, err := n.front.guard.Load().Approach(socket.RemoteAddr()); err == nil {
 				counted.Store(socket, leave)
 			} else {
 				n.logger.Debug("turned an HTTP client away", "error", err)

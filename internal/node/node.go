@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
@@ -25,6 +26,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/log/upkeep"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/metrics"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/netmap/machine"
@@ -89,6 +91,13 @@ type Node struct {
 	clientTLS     *tls.Config
 	guard         *auth.Guard
 
+	audit   *audit.Log
+	metrics *metrics.Metrics
+	front   *front
+	journal health.Journal
+	// noticed are the conditions that watch last found.
+	noticed atomic.Pointer[[]health.Condition]
+
 	load    atomic.Pointer[netmap.Report]
 	starved atomic.Pointer[health.Condition]
 	// unrenewed is set while the certificate cannot be renewed.
@@ -111,11 +120,12 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, logger: config.Logger, removed: make(chan struct{})}
+	n := &Node{config: config, logger: config.Logger, metrics: metrics.New(), removed: make(chan struct{})}
 	n.load.Store(n.idleReport(machine.ReadLimits()))
 	n.close = sync.OnceValue(n.runClosers)
 	for _, step := range []func(context.Context) error{
-		n.readGivenCredentials, n.openDataDir, n.listen, n.enter, n.listenForPeers, n.secure, n.openStore, n.connectMetadata, n.register, n.startLayers,
+		n.readGivenCredentials, n.openDataDir, n.listen, n.answerProbes, n.enter, n.openAudit, n.listenForPeers,
+		n.secure, n.openStore, n.connectMetadata, n.register, n.startLayers,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
@@ -188,7 +198,7 @@ func (n *Node) openStore(context.Context) (err error) {
 	if !n.dir.has(netmap.Store) {
 		return nil
 	}
-	if n.store, err = store.Open(store.Options{Dir: n.dir.join("store"), MaxBytes: n.config.MaxDisk, Logger: n.logger}); err != nil {
+	if n.store, err = store.Open(store.Options{Dir: n.dir.join("store"), MaxBytes: n.config.MaxDisk, Timed: n.metrics.Synced, Logger: n.logger}); err != nil {
 		return err
 	}
 	n.onClose(n.store.Close)
@@ -221,7 +231,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.startTier()
 	n.broker = topic.NewBroker(topic.Options{
 		Node: n.self.Name, Catalog: n.catalog, Cluster: n.scheduler, Stores: stores, Archive: n.tier,
-		Memory: n.config.Memory, SegmentBytes: n.config.segmentBytes(), Logger: n.logger,
+		Memory: n.config.Memory, SegmentBytes: n.config.segmentBytes(), Timed: n.metrics.Confirmed, Logger: n.logger,
 	})
 	n.router = shadow.NewRouter(shadow.Options{
 		Broker: n.broker, Catalog: n.catalog, Scheduler: n.scheduler, Nodes: n.nodes, Transport: n.transport, Stores: stores,
@@ -238,7 +248,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.guard = n.newGuard()
 	server := pulsar.NewServer(pulsar.Options{
 		Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns, IDs: n.failover,
-		Guard: n.guard, CallPeer: n.callPeer(pulsarService), Version: Version, Logger: n.logger,
+		Guard: n.guard, Audit: n.audit, CallPeer: n.callPeer(pulsarService), Version: Version, Logger: n.logger,
 	})
 	n.onClose(server.Close)
 	n.servePeers(pulsarService, server.ServePeer)
@@ -260,6 +270,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.startProof()
 	n.startFailover()
 
+	n.observe()
 	n.servePulsar(server)
 	n.serveHTTP()
 	n.nodes.ServeConditions(n.ownConditions)

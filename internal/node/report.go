@@ -24,6 +24,8 @@ const (
 	// starvedFor, and until it loses less than fedBelow.
 	starvedFrom, fedBelow = 0.65, 0.5
 	starvedFor            = 5 * time.Second
+	// The scheduler answers it by itself, so it is only a notice until starvedTooLong.
+	starvedTooLong = 10 * time.Minute
 )
 
 // idleReport has the node's capacities, and no load.
@@ -85,12 +87,15 @@ func starvation(before *health.Condition, r *netmap.Report, now time.Time) *heal
 		return nil
 	}
 	c := &health.Condition{
-		Code: "cpu-starved", Severity: health.Warning, Since: now,
+		Code: health.CPUStarved, Severity: health.Notice, Since: now,
 		Problem: fmt.Sprintf("the node waits for a processor %.0f%% of the time, and uses %.2f of its %.3g cores", 100*r.Starved, r.CPU*r.Cores, r.Cores),
 		Advice:  "Raise its CPU quota, or find what else runs on its machine or pauses it. Its topics move to brokers that have room, if there are any.",
 	}
 	if before != nil {
 		c.Since = before.Since
+	}
+	if now.Sub(c.Since) >= starvedTooLong {
+		c.Severity = health.Warning
 	}
 	return c
 }
@@ -121,7 +126,9 @@ func coarse(n int64) int64 {
 
 // ownConditions are those that only this node can know of.
 func (n *Node) ownConditions() []health.Condition {
-	sources := []health.Source{n.cpuConditions, n.certificateConditions, n.broker.Conditions, n.tier.Conditions, n.router.Conditions, n.scheduler.RepairConditions}
+	sources := []health.Source{
+		n.cpuConditions, n.certificateConditions, n.audit.Conditions, n.broker.Conditions, n.tier.Conditions, n.router.Conditions, n.scheduler.RepairConditions,
+	}
 	if n.store != nil {
 		sources = append(sources, n.store.Conditions, n.keeper.Conditions, n.keeper.BarredConditions)
 	}
@@ -136,7 +143,13 @@ func (n *Node) ownConditions() []health.Condition {
 
 // conditions are all that is wrong with the cluster, as seen from here.
 func (n *Node) conditions() []health.Condition {
-	return health.Collect(n.ownConditions, n.meta.Conditions, n.nodes.Conditions, n.scheduler.Conditions, n.pilot.Conditions, n.proof.Conditions, n.pairing().Conditions)
+	return health.Fold(n.journal.Backdate(health.Collect(n.sharedConditions, n.nodes.Conditions, n.proof.Conditions)))
+}
+
+// sharedConditions are those of conditions that are neither about links nor
+// gathered from other nodes.
+func (n *Node) sharedConditions() []health.Condition {
+	return health.Collect(n.ownConditions, n.meta.Conditions, n.scheduler.Conditions, n.pilot.Conditions, n.pairing().Conditions)
 }
 
 // unready says why the node should get no clients, or nothing. Only what is wrong
@@ -147,7 +160,7 @@ func (n *Node) unready() string {
 	case n.stopping.Load():
 		return "stopping"
 	case n.store != nil && n.store.Failed():
-		return "store-failed"
+		return health.StoreFailed
 	}
 	return ""
 }

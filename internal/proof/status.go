@@ -295,7 +295,7 @@ func (s *Service) Conditions() []health.Condition {
 	seen := map[[2]string]bool{}
 	conditions = slices.DeleteFunc(conditions, func(c health.Condition) bool {
 		key := [2]string{c.Code, c.Subject}
-		if c.Code == "link-missing" {
+		if c.Code == health.LinkMissing {
 			key[0] = c.Problem // It names the cluster.
 		}
 		again := seen[key]
@@ -305,13 +305,13 @@ func (s *Service) Conditions() []health.Condition {
 	for _, l := range s.describe(s.ctx, answers, unanswered) {
 		subject := "link " + l.Cluster
 		why, advice := l.Explanation()
-		if i := slices.IndexFunc(conditions, func(c health.Condition) bool { return c.Code == "link-behind" && c.Subject == subject }); i >= 0 && why != "" && l.LagSeconds != nil {
+		if i := slices.IndexFunc(conditions, func(c health.Condition) bool { return c.Code == health.LinkBehind && c.Subject == subject }); i >= 0 && why != "" && l.LagSeconds != nil {
 			conditions[i].Problem = fmt.Sprintf("Cluster %s has not confirmed %d entries, the oldest for %s: %s", l.Cluster, l.LagEntries, Seconds(*l.LagSeconds), why)
 			conditions[i].Advice = advice
 		}
 		if l.DiskFullSeconds != nil && *l.DiskFullSeconds < diskWarning.Seconds() && l.LagSeconds != nil && *l.LagSeconds > time.Minute.Seconds() {
 			conditions = append(conditions, health.Condition{
-				Code: "link-filling-disk", Severity: health.Warning, Subject: subject, Since: time.Now().Add(time.Minute - Seconds(*l.LagSeconds)),
+				Code: health.LinkFillingDisk, Severity: health.Warning, Subject: subject, Since: time.Now().Add(time.Minute - Seconds(*l.LagSeconds)),
 				Problem: fmt.Sprintf("The entries kept for cluster %s may fill a disk in %s, and producers are then refused", l.Cluster, Seconds(*l.DiskFullSeconds)),
 				Advice:  "Mend the link, add space, or take the route away.",
 			})

@@ -24,7 +24,8 @@ type consumer struct {
 	topicName    names.Topic
 	subscription string
 	partition    int32 // -1 if the topic is not a partition
-	hasEpoch     bool  // the client wants messages stamped with its epoch
+	durable      bool
+	hasEpoch     bool // the client wants messages stamped with its epoch
 	topic        shadow.Topic
 	// ids are those that the client gets, and known all that it may send back.
 	ids   topic.Numbering
@@ -39,7 +40,7 @@ type consumer struct {
 }
 
 func (c *conn) subscribe(r *pb.Subscribe, size int) {
-	k := &consumer{conn: c, id: r.GetConsumerId(), subscription: r.GetSubscription(), hasEpoch: r.ConsumerEpoch != nil}
+	k := &consumer{conn: c, id: r.GetConsumerId(), subscription: r.GetSubscription(), durable: r.GetDurable(), hasEpoch: r.ConsumerEpoch != nil}
 	if err := k.identify(r); err != nil {
 		c.refuse(r.GetRequestId(), err)
 		return

@@ -22,7 +22,8 @@ func (c *conn) submitFor(id, request uint64, size int, run func(context.Context,
 
 func (c *conn) unsubscribe(r *pb.Unsubscribe, size int) {
 	c.submitFor(r.GetConsumerId(), r.GetRequestId(), size, func(ctx context.Context, k *consumer) error {
-		if err := k.handle.Unsubscribe(ctx, r.GetForce()); err != nil {
+		err := k.handle.Unsubscribe(ctx, r.GetForce())
+		if k.record(pb.Command_UNSUBSCRIBE, err); err != nil {
 			return err
 		}
 		c.mu.Lock()
@@ -51,7 +52,7 @@ func (c *conn) seek(r *pb.Seek, size int) {
 		if err == nil {
 			err = k.handle.Seek(ctx, to)
 		}
-		if err == nil {
+		if k.record(pb.Command_SEEK, err); err == nil {
 			c.succeed(r.GetRequestId())
 		}
 		return err

@@ -41,6 +41,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -72,6 +73,8 @@ type Options struct {
 	Guard *auth.Guard
 	// CallPeer reaches the ServePeer of another broker.
 	CallPeer func(ctx context.Context, node string, request []byte) ([]byte, error)
+	// Audit, if set, records unsubscribes, and seeks of durable subscriptions.
+	Audit *audit.Log
 	// Version is announced to clients.
 	Version string
 	// KeepAlive is the time between pings. A connection that is silent for two

@@ -147,7 +147,7 @@ func (s *Scheduler) Conditions() []health.Condition {
 func durabilityConditions(v *netmap.View) []health.Condition {
 	if _, err := place(v, wish{}, "", nil); err != nil {
 		return []health.Condition{{
-			Code: "too-few-stores", Severity: health.Critical, Subject: v.Self.Name, Since: silentSince(keepers(v)),
+			Code: health.TooFewStores, Severity: health.Critical, Subject: v.Self.Name, Since: silentSince(keepers(v)),
 			Problem: fmt.Sprintf("no new segment can be opened: %v. A topic goes on only while its open segment can", err),
 			Advice:  "Bring back the stores that are down or out of reach, or add some.",
 		}}
@@ -173,7 +173,7 @@ func oneRegionLeft(v *netmap.View, what string) []health.Condition {
 	}
 	lost := v.Where(func(n *netmap.Node) bool { return n.Store != "" && !n.Draining && n.Region != region })[0]
 	return []health.Condition{{
-		Code: "one-region-left", Severity: health.Critical, Subject: lost.Region, Since: lost.LastHeard,
+		Code: health.OneRegionLeft, Severity: health.Critical, Subject: lost.Region, Since: lost.LastHeard,
 		Problem: fmt.Sprintf("region %s is lost, so %s are kept in %s alone; namespaces set to regions=2 wait", lost.Region, what, region),
 		Advice:  fmt.Sprintf("Bring %s back or add another region. The missing copies are then made by themselves.", lost.Region),
 	}}

@@ -138,7 +138,7 @@ func (s *Scheduler) confinedConditions() (conditions []health.Condition) {
 		v := s.viewFor(ns)
 		if err := checkServable(v, s.durability(ns), p); err != nil {
 			conditions = append(conditions, health.Condition{
-				Code: "allowed-regions-down", Severity: health.Critical, Subject: string(ns),
+				Code: health.AllowedRegionsDown, Severity: health.Critical, Subject: string(ns),
 				Since:   silentSince(v.Where(func(n *netmap.Node) bool { return !n.Draining })),
 				Problem: fmt.Sprintf("the topics of %s, and of any namespace with the same limits, wait: %v", ns, err),
 				Advice:  "Bring those regions back, or allow others with 'longhaul namespace set --regions'. Nothing acknowledged is lost.",

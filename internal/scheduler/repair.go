@@ -26,8 +26,6 @@ const (
 	// repairGrace hides the moment for which the farthest copy of a segment that
 	// was just sealed is not yet known to be whole.
 	repairGrace = 3 * time.Second
-
-	outsideCode = "outside-regions"
 )
 
 // Repair plans the copies of sealed segments until the context ends. It only
@@ -76,7 +74,7 @@ func freedEverywhere(v *netmap.View) int64 {
 // the node that plans repairs.
 func (s *Scheduler) RepairConditions() []health.Condition {
 	return slices.DeleteFunc(slices.Clone(*s.repairs.Load()), func(c health.Condition) bool {
-		return c.Code != outsideCode && time.Since(c.Since) < repairGrace
+		return c.Code != health.OutsideRegions && time.Since(c.Since) < repairGrace
 	})
 }
 
@@ -184,21 +182,21 @@ func (t *tally) conditions(since time.Time) []health.Condition {
 	var conditions []health.Condition
 	if t.short > 0 {
 		conditions = append(conditions, health.Condition{
-			Code: "copies-missing", Severity: health.Warning, Subject: "cluster", Since: since,
+			Code: health.CopiesMissing, Severity: health.Warning, Subject: "cluster", Since: since,
 			Problem: fmt.Sprintf("%d segment(s), %d bytes in all, have fewer copies than they should", t.short, t.shortBytes),
 			Advice:  "They are copied as soon as a store can take them. If the number does not fall, bring back the stores that are down, free space on full ones, or add one.",
 		})
 	}
 	if t.outside > 0 {
 		conditions = append(conditions, health.Condition{
-			Code: outsideCode, Severity: health.Warning, Subject: "cluster", Since: since,
+			Code: health.OutsideRegions, Severity: health.Warning, Subject: "cluster", Since: since,
 			Problem: fmt.Sprintf("%d segment(s), among them some of %s, still have a copy outside their namespace's allowed regions", t.outside, t.outsideTopic),
 			Advice:  "Each goes once the allowed regions have their copies. If the number does not fall, bring back the stores that are down, or free space on full ones.",
 		})
 	}
 	if t.lost > 0 {
 		conditions = append(conditions, health.Condition{
-			Code: "data-lost", Severity: health.Critical, Subject: "cluster", Since: since,
+			Code: health.DataLost, Severity: health.Critical, Subject: "cluster", Since: since,
 			Problem: fmt.Sprintf("%d segment(s), among them some of %s, have no whole copy left: theirs are damaged, or were on stores that have been removed", t.lost, t.lostTopic),
 			Advice:  "Some of their messages cannot be read, and a topic that lost its latest segment cannot be used. Delete it to start afresh.",
 		})

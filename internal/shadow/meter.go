@@ -17,10 +17,12 @@ type meteredSink struct {
 
 func (s meteredSink) Deliver(deliveries []subscription.Delivery) {
 	flow := topic.Flow{Entries: uint64(len(deliveries))}
+	var messages uint64
 	for i := range deliveries {
+		messages += uint64(deliveries[i].Messages)
 		flow.Bytes += uint64(len(deliveries[i].Data))
 	}
-	s.meter.Consumed(flow)
+	s.meter.Consumed(flow, messages)
 	s.Sink.Deliver(deliveries)
 }
 

@@ -71,7 +71,7 @@ func newShadow(r *Router, name names.Topic, definition catalog.Definition) *shad
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.readers = subscription.NewSet(readerHost{s}, r.options.Logger)
-	s.meter = r.options.Broker.NewMeter(definition.Log)
+	s.meter = r.options.Broker.NewMeter(name, definition.Log)
 	s.homeList.Store(new([]*home))
 	for _, m := range []*moment{&s.used, &s.read, &s.chosen} {
 		m.set()

@@ -112,7 +112,7 @@ func (r *Router) Summary() (summary netmap.Shadows) {
 // Conditions reports the shadows that have lost their owners, once for all.
 func (r *Router) Conditions() []health.Condition {
 	condition := health.Condition{
-		Code: "shadows-cut-off", Severity: health.Critical, Subject: r.self,
+		Code: health.ShadowsCutOff, Severity: health.Critical, Subject: r.self,
 		Advice: "Consumers here finish what this region holds, and producers wait. All resumes by itself once the owners can be reached.",
 	}
 	var count int

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"sync"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
@@ -131,6 +132,7 @@ func (s *Store) runSyncer() {
 func (s *Store) writeBatch(b *batch) error {
 	b.header.synced = address(s.synced.Load())
 	data := b.header.seal(b.buf.b, s.seed)
+	began := time.Now()
 	if _, err := b.file.WriteAt(data, b.header.at.offset()); err != nil {
 		return err
 	}
@@ -138,6 +140,9 @@ func (s *Store) writeBatch(b *batch) error {
 		return err
 	}
 	s.synced.Store(uint64(b.header.at) + uint64(len(data)))
+	if s.timed != nil {
+		s.timed(len(data), time.Since(began))
+	}
 	return nil
 }
 

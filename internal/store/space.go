@@ -148,11 +148,9 @@ func (s *Store) publishUsage() {
 	case !s.Full() && free < warning:
 		now := time.Now()
 		s.space.fullSince.Store(&now)
-		s.logger.Warn("the disk is nearly full; new messages wait", "dir", s.dir, "used", s.space.used.Load())
 		s.wakeCollect.send()
 	case s.Full() && free >= warning+warning/4:
 		s.space.fullSince.Store(nil)
-		s.logger.Info("the disk has room again", "dir", s.dir)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/store/sorted"
@@ -34,6 +35,8 @@ type Options struct {
 	MaxBytes int64
 	// Logger may be nil.
 	Logger *slog.Logger
+	// Timed, if set, hears of each write and how long it took to sync.
+	Timed func(bytes int, took time.Duration)
 }
 
 // tuning holds the sizes that trade start-up time and memory against work.
@@ -58,6 +61,7 @@ type Store struct {
 	index   *sorted.Table
 	space   space
 	trouble trouble
+	timed   func(int, time.Duration)
 
 	queueMu sync.Mutex
 	queue   []request
@@ -108,7 +112,7 @@ func open(o Options, t tuning) (*Store, error) {
 		return nil, errors.New("open store: no directory given")
 	}
 	s := &Store{
-		fs: cmp.Or[vfs.FS](o.FS, vfs.Disk{}), dir: o.Dir, tuning: t,
+		fs: cmp.Or[vfs.FS](o.FS, vfs.Disk{}), dir: o.Dir, tuning: t, timed: o.Timed,
 		logger:   cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		segments: map[segment.ID]*segmentState{}, logs: map[segment.LogID]*logState{},
 		wake: make(signal, 1), wakeCollect: make(signal, 1), wakeMerge: make(signal, 1),

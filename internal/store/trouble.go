@@ -115,26 +115,26 @@ func (s *Store) Conditions() []health.Condition {
 	}
 	t := &s.trouble
 	if f := t.failed.Load(); f != nil {
-		add("store-failed", f.since, f.err.Error(), "Check the disk, then restart the node.")
+		add(health.StoreFailed, f.since, f.err.Error(), "Check the disk, then restart the node.")
 	}
 	if since := s.space.fullSince.Load(); since != nil {
-		add("disk-full", *since, fmt.Sprintf("the disk is full (the store uses %d MiB), so new messages are not accepted", s.space.used.Load()>>20),
+		add(health.DiskFull, *since, fmt.Sprintf("the disk is full (the store uses %d MiB), so new messages are not accepted", s.space.used.Load()>>20),
 			"Consume or delete a backlog, free space on the disk, or raise --max-disk. Publishing resumes by itself.")
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.lost.IsZero() {
-		add("store-damaged", t.lost, "some records are unreadable, so the store cannot vouch for the segments that it held then",
+		add(health.StoreDamaged, t.lost, "some records are unreadable, so the store cannot vouch for the segments that it held then",
 			"Check the disk, and replace this store with an empty one or a backup.")
 	}
 	if len(t.missing) > 0 {
 		file, since := earliest(t.missing)
-		add("store-file-missing", since, fmt.Sprintf("data files are missing: %d, among them %s", len(t.missing), s.dataPath(file)),
+		add(health.StoreFileMissing, since, fmt.Sprintf("data files are missing: %d, among them %s", len(t.missing), s.dataPath(file)),
 			"Put the files back and restart the node, or restore their segments from another copy.")
 	}
 	if len(t.rotten) > 0 {
 		id, since := earliest(t.rotten)
-		add("store-rot", since, fmt.Sprintf("segments with damaged records: %d, among them %s", len(t.rotten), id),
+		add(health.StoreRot, since, fmt.Sprintf("segments with damaged records: %d, among them %s", len(t.rotten), id),
 			"Check the disk. Those records can be read only from another copy.")
 	}
 	return all

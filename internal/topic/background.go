@@ -154,7 +154,7 @@ func (b *Broker) sweep(ctx context.Context) {
 }
 
 func (b *Broker) noteSqueeze(t *Topic, now time.Time) {
-	b.logger.Warn("the disk is full: freed messages that no subscription or link is waiting for", "topic", t.name)
+	b.logger.Debug("the disk is full: freed messages that no subscription or link is waiting for", "topic", t.name)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.squeezed = now
@@ -201,7 +201,7 @@ func (b *Broker) stalls() map[names.Topic]log.Stall {
 func (b *Broker) Conditions() []health.Condition {
 	conditions := b.coldConditions()
 	stalled := health.Condition{
-		Code: "topics-stalled", Severity: health.Critical, Subject: b.env.Node,
+		Code: health.TopicsStalled, Severity: health.Critical, Subject: b.env.Node,
 		Advice: "Bring the missing stores or metadata nodes back. Publishing resumes by itself, and nothing acknowledged is lost.",
 	}
 	var count int
@@ -222,7 +222,7 @@ func (b *Broker) Conditions() []health.Condition {
 	defer b.mu.RUnlock()
 	if time.Since(b.squeezed) < time.Hour {
 		conditions = append(conditions, health.Condition{
-			Code: "retention-cut", Severity: health.Warning, Subject: b.env.Node, Since: b.squeezed,
+			Code: health.RetentionCut, Severity: health.Warning, Subject: b.env.Node, Since: b.squeezed,
 			Problem: "the disk filled, so messages that no subscription or link was waiting for were freed early",
 			Advice:  "Add disk space. To keep messages whatever happens, set a retention policy, or create their subscription before publishing.",
 		})

@@ -42,7 +42,9 @@ type Options struct {
 	// SegmentBytes is the size at which segments are sealed; 0 for the default.
 	// Space is freed a segment at a time.
 	SegmentBytes int64
-	Logger       *slog.Logger
+	// Timed, if set, hears how long some of the writes took to be confirmed.
+	Timed  func(time.Duration)
+	Logger *slog.Logger
 }
 
 // Observer follows the topics of a broker. Its functions must not block.
@@ -76,6 +78,8 @@ type Broker struct {
 	throttled atomic.Int64
 	rounds    rounds
 	demand    demand
+	ledger    ledger
+	timed     func(time.Duration)
 	// ratesSince is when the older of the topics' samples were taken, in Unix milliseconds.
 	ratesSince atomic.Int64
 
@@ -101,7 +105,7 @@ func NewBroker(o Options) *Broker {
 		o.SegmentBytes = defaultSegmentBytes
 	}
 	b := &Broker{
-		catalog: o.Catalog, cluster: o.Cluster, archive: o.Archive, logger: o.Logger,
+		catalog: o.Catalog, cluster: o.Cluster, archive: o.Archive, logger: o.Logger, timed: o.Timed,
 		env: &log.Env{
 			Node: o.Node, Stores: o.Stores, Archive: o.Archive, Metadata: o.Catalog.Logs(), Clock: log.SystemClock{},
 			Cache: log.NewCache(o.Memory / 16), Random: rand.Uint64, SegmentBytes: o.SegmentBytes,

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -25,6 +26,7 @@ type Use struct {
 type Meter struct {
 	demand *demand
 	log    segment.LogID
+	totals *totals
 
 	// mu is taken inside every lock but demand's.
 	mu sync.Mutex
@@ -42,13 +44,19 @@ type demand struct {
 }
 
 // NewMeter returns a meter for a topic that this broker serves and does not own.
-func (b *Broker) NewMeter(id segment.LogID) *Meter { return &Meter{demand: &b.demand, log: id} }
+func (b *Broker) NewMeter(name names.Topic, id segment.LogID) *Meter {
+	return &Meter{demand: &b.demand, log: id, totals: b.ledger.of(name.Namespace())}
+}
 
 // Meter is where the topic's use at its owner is counted.
 func (t *Topic) Meter() *Meter { return t.meter }
 
-// Consumed counts entries that went to a client of this broker.
-func (m *Meter) Consumed(f Flow) { m.add(Use{Consumed: f}) }
+// Consumed counts entries that went to a client of this broker, and their messages.
+func (m *Meter) Consumed(f Flow, messages uint64) {
+	m.totals.live[MessagesOut].Add(messages)
+	m.totals.live[BytesOut].Add(f.Bytes)
+	m.add(Use{Consumed: f})
+}
 
 func (m *Meter) published(region string, bytes, entries int) {
 	m.add(Use{Region: region, Published: Flow{uint64(bytes), uint64(entries)}})

@@ -21,7 +21,7 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 		placement: b.cluster.Placement(name),
 		policy:    b.catalog.Track(name),
 		share:     b.NewShare(name),
-		meter:     b.NewMeter(definition.Log),
+		meter:     b.NewMeter(name, definition.Log),
 		arrived:   time.Now(),
 		loaded:    make(chan struct{}),
 	}

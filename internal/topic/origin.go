@@ -269,9 +269,11 @@ func (t *Topic) appendCopies(run Run, end Mark, size int) error {
 	} else {
 		t.appendRecord(appendCopiedEntries(t.state.startCopiedRun(run.Origin, run.From, size), &run), len(run.Entries))
 		t.meter.published("", size, len(run.Entries))
+		messages, bytes := t.state.messages, t.state.bytes
 		for i := range run.Entries {
 			t.state.count(run.Entries[i].Messages, len(run.Entries[i].Data))
 		}
+		t.took(messages, bytes)
 	}
 	t.state.setMark(run.Origin, end)
 	t.wait(waiter{bytes: size})

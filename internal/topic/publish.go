@@ -131,6 +131,7 @@ func (p *Producer) append(sends []Send, size int) bool {
 		r.source = t.state.sourceMark(r.cluster)
 	}
 	r.inspect = r.cluster != "" || r.dedup || r.policy.EncryptionRequired || r.policy.MaxDelay > 0
+	messages, bytes := t.state.messages, t.state.bytes
 	var fatal error
 	answered := 0
 	for ; answered < len(sends); answered++ {
@@ -161,6 +162,7 @@ func (p *Producer) append(sends []Send, size int) bool {
 		p.appended += uint64(r.entries)
 		t.appendRecord(r.body, r.entries)
 		t.meter.published(p.info.Region, len(r.body), r.entries)
+		t.took(messages, bytes)
 	}
 	t.wait(waiter{bytes: size, producer: p, receipts: answered})
 	if fatal != nil {

@@ -126,6 +126,7 @@ func (b *Broker) sampleRates(ctx context.Context) {
 			for _, t := range b.all() {
 				t.upkeep.meter.sample(t)
 			}
+			b.ledger.sample(now, b.catalog)
 			b.ratesSince.Store(last.UnixMilli())
 			last = now
 		}

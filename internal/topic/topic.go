@@ -88,6 +88,7 @@ type Topic struct {
 	confirmed uint64
 	horizon   horizon
 	waiters   fifo.Queue[waiter]
+	stopwatch stopwatch
 	// due are callbacks that unlock runs; running says that a goroutine is at it.
 	due     []func()
 	running bool
@@ -245,6 +246,7 @@ func (l *listener) Confirmed(edge log.Edge) {
 		return
 	}
 	t.confirmed = edge.Position
+	t.timeWrite()
 	grew := t.written.Swap(edge.Offset) != edge.Offset
 	waiters, n := t.waiters.All(), 0
 	for n < len(waiters) && waiters[n].position <= edge.Position {

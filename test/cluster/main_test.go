@@ -112,7 +112,7 @@ func awaitCritical(t *testing.T, at *demo.Node, code string) {
 		var status client.Status
 		require.NoError(c, json.Unmarshal(output, &status))
 		require.True(c, slices.ContainsFunc(status.Conditions, func(found health.Condition) bool {
-			return found.Code == code && found.Severity == health.Critical
+			return (found.Code == code || slices.Contains(found.Effects, code)) && found.Severity == health.Critical
 		}), "%s", output)
 	})
 }

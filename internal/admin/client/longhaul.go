@@ -31,7 +31,7 @@ type Status struct {
 	Cluster string   `json:"cluster"`
 	Node    NodeInfo `json:"node"`
 	Regions []Region `json:"regions"`
-	// Healthy means that there are no conditions.
+	// Healthy means that there are no conditions but notices.
 	Healthy    bool               `json:"healthy"`
 	Conditions []health.Condition `json:"conditions"`
 	Links      []proof.LinkStatus `json:"links"`
