@@ -166,11 +166,7 @@ func (n *Node) issueToken() error {
 
 // writeSecure replaces a file of the folder with one that only its owner can read.
 func (c *Config) writeSecure(name, content string) error {
-	path := c.securePath(name)
-	if err := vfs.ReplaceFile(vfs.Disk{}, path, []byte(content)); err != nil {
-		return err
-	}
-	return os.Chmod(path, 0o600)
+	return vfs.ReplaceFile(vfs.Disk{}, c.securePath(name), []byte(content))
 }
 
 // clientHosts are the names under which clients reach the TLS listeners.
