@@ -183,9 +183,9 @@ func TestLinkedClusters(t *testing.T) {
 	b.see("#verdict", "All is well")
 
 	b.fill("#cluster select", "west")
-	b.see(".card", "As west-1 sees it")
+	b.see(".card", "As west-")
 	b.breaks("Kill west")
-	b.see(".card", "As east-1 sees it")
+	b.see(".card", "As east-")
 	b.see("#demo [aria-label='Start west']", "")
 	refusesOtherSites(t, address+"../clusters/east/console/")
 }

@@ -155,7 +155,7 @@ func TestMapsOfEverySizeAndAnOutage(t *testing.T) {
 	}
 	eval[bool](b, `document.querySelector(".place[data-key=eu-west-1]").focus() ?? true`)
 	b.do(chromedp.KeyEvent(kb.Enter))
-	b.until(`document.querySelectorAll(".map .label").length === 19 && document.activeElement.dataset.key === "eu-west-1"`)
+	b.until(`document.querySelectorAll(".place small").length === 19 && document.activeElement.dataset.key === "eu-west-1"`)
 	b.shot("map-chosen")
 	b.menu("Links")
 	b.click("button", "Show all 190")

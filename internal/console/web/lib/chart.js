@@ -1,23 +1,24 @@
 // Charts of values over time. They stretch to their box, so only the lines are SVG.
 
 import { h, patch, svg } from "./dom.js";
-import { clock } from "./format.js";
+import { byteRate, clock } from "./format.js";
 
 /** @import { Tone } from "./ui.js" */
 /** @typedef {[number, number | null]} Point Unix milliseconds and a value; null leaves a gap */
 /** @typedef {{name: string, points: Point[], tone?: Tone}} Series */
 
-/** The least round number that is no less than n. @param {number} n */
-function roundUp(n) {
-  const power = 10 ** Math.floor(Math.log10(n));
+/** The least round number that is no less than n. @param {number} n @param {number} kilo 1000 or 1024 */
+function roundUp(n, kilo) {
+  const unit = kilo ** Math.floor(Math.log(n) / Math.log(kilo));
+  const power = unit * 10 ** Math.floor(Math.log10(n / unit));
   return power * ([1, 2, 4, 6, 8].find((step) => step * power >= n) ?? 10);
 }
 
-/** @param {Series[]} series @param {number} least */
-function extent(series, least) {
+/** @param {Series[]} series @param {number} least @param {number} [kilo] */
+function extent(series, least, kilo = 1000) {
   const points = series.flatMap((s) => s.points);
   const times = points.map(([at]) => at);
-  return { from: Math.min(...times), to: Math.max(...times), top: roundUp(Math.max(least, ...points.map(([, value]) => value ?? 0))) };
+  return { from: Math.min(...times), to: Math.max(...times), top: roundUp(Math.max(least, ...points.map(([, value]) => value ?? 0)), kilo) };
 }
 
 /** @param {Series[]} series @param {{from: number, to: number, top: number}} box @param {SVGElement} [behind] */
@@ -50,7 +51,7 @@ export function sparkline(series, least = 1) {
  */
 export function chart(series, format, least = 1, cuts = []) {
   if (series.every((s) => s.points.length < 2)) return h("div", { class: "chart waiting muted" }, "Collecting the first samples…");
-  const box = extent(series, least);
+  const box = extent(series, least, format === byteRate ? 1024 : 1000);
 
   const x = (/** @type {number} */ i) => ((series[0].points[Math.max(0, i)][0] - box.from) / (box.to - box.from)) * 1000;
   const shade = svg("path", { class: "shade", d: cuts.map((cut, i) => (cut ? `M${x(i - 1)} 0H${x(i)}V100H${x(i - 1)}Z` : "")).join("") });

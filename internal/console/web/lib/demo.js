@@ -48,7 +48,7 @@ export function demoPanel(signal) {
     }, { class: `small ${look}`, "aria-label": `${label} ${key}`, "aria-disabled": String(pending.has(key)) });
   }
 
-  const panel = live(signal, loadState, ({ regions, paths }) => card({ title: "Break something", note: "This is the demo: real nodes on an emulated network.", id: "demo" },
+  const panel = live(signal, loadState, ({ cluster, regions, paths }) => card({ title: "Break something", note: "This is the demo: real nodes on an emulated network.", id: "demo" },
     h("h3", null, "Regions"),
     h("ul", null, regions.map(({ name, nodes, running }) => h("li", null,
       h("span", { class: `key ${running === nodes ? "ok" : running > 0 ? "warn" : "bad"}` }, name),
@@ -58,6 +58,7 @@ export function demoPanel(signal) {
     h("ul", null, paths.map(({ regions: ends, cut, delayed }) => h("li", null,
       h("span", { class: `key ${cut ? "bad" : delayed ? "warn" : "ok"}` }, ends.join(" ⇄ ")),
       !cut && !delayed && command("Slow", "delay", ends),
-      cut || delayed ? command("Heal", "heal", ends, "primary") : command("Cut", "cut", ends))))));
+      cut || delayed ? command("Heal", "heal", ends, "primary") : command("Cut", "cut", ends)))),
+    paths.some((p) => cluster !== "" && !p.regions.includes(cluster)) && h("small", { class: "muted" }, `The map has only the links of ${cluster}. The menu has the other clusters.`)));
   return panel;
 }

@@ -9,6 +9,7 @@ import { addressOf, stateOfRegion, states } from "./network.js";
 /** @typedef {{id: string, name: string, tone: string, lines: string[], linked: boolean}} Place */
 /** @typedef {{x: number, y: number}} Spot in percent */
 
+const middle = { x: 50, y: 50 };
 const mostDetailed = 6; // Beyond this many places, each is only a name.
 const mostInFan = 8; // Beyond this many links, they stand around their cluster and not beside it.
 const mostLabels = 8; // Beyond this many lines, only some have a label.
@@ -50,9 +51,12 @@ function ring(n) {
 /** A cluster of one region is the middle of its links. @param {Overview} overview @returns {Spot[]} */
 function spotsOf({ regions, links }) {
   if (regions.length > 1 || links.length < 2) return ring(regions.length + links.length);
-  if (links.length > mostInFan) return [{ x: 50, y: 50 }, ...ring(links.length)];
+  if (links.length > mostInFan) return [middle, ...ring(links.length)];
   return [{ x: 0, y: 50 }, ...links.map((_, i) => ({ x: 100, y: (100 * i) / (links.length - 1) }))];
 }
+
+/** @param {Spot} a @param {Spot} b @param {number} share of the way from a to b */
+const towards = (a, b, share) => ({ x: a.x + share * (b.x - a.x), y: a.y + share * (b.y - a.y) });
 
 /** @param {Spot} spot */
 const at = ({ x, y }) => ({ left: `${x}%`, top: `${y}%` });
@@ -79,33 +83,42 @@ export function networkMap(overview, connections, chosen, choose) {
   const detailed = places.length <= (fan ? mostDetailed - 1 : mostDetailed);
   const troubled = connections.filter((c) => c.state !== "up").length;
   const focus = spots.has(chosen) ? chosen : "";
+  // Among many, the figures of one place's lines are written at their far ends.
+  const origin = focus || (overview.regions.length === 1 ? home : "");
+  /** @type {Map<string, string>} */
+  const captions = new Map();
 
   // The worst are drawn last, and so on top.
   const lines = connections.toReversed().flatMap((c) => {
     const ends = c.link ? [home, linkedId(c.link.cluster)] : c.ends;
-    const [a, b] = (ends[1] === focus ? ends.toReversed() : ends).map((id) => spots.get(id));
+    const [a, b] = ends.map((id) => spots.get(id));
     if (!a || !b) return [];
     const dimmed = focus !== "" && !ends.includes(focus);
-    const labelled = !dimmed && (focus !== "" || connections.length <= mostLabels || (c.state !== "up" && troubled <= mostLabels));
-    // Labels keep clear of the middle, where lines cross, and of a place where many meet.
-    const crosses = places.length === 4 && !c.link && a.x !== b.x && a.y !== b.y;
-    const share = crosses ? (a.x < b.x ? 0.3 : 0.7) : !detailed && (focus !== "" || fan) ? 0.7 : 0.5;
-    return [{ c, a, b, dimmed, label: labelled && { x: a.x + share * (b.x - a.x), y: a.y + share * (b.y - a.y) } }];
+    const captioned = !detailed && ends.includes(origin);
+    const { first, rest } = figures(c);
+    if (captioned) captions.set(ends[ends[0] === origin ? 1 : 0], [first, rest.at(-1)].filter(Boolean).join(" · "));
+    const labelled = !dimmed && !captioned && (focus !== "" || connections.length <= mostLabels || (c.state !== "up" && troubled <= mostLabels));
+    // A line between neighbours bends inwards, or it would pass behind others.
+    const bend = detailed || overview.regions.length === 1 ? 0 : 0.6;
+    const control = towards(towards(a, b, 0.5), middle, bend);
+    // A label keeps clear of the middle of a square, where two lines cross.
+    const share = places.length === 4 && !fan && a.x !== b.x && a.y !== b.y ? (a.x < b.x ? 0.3 : 0.7) : 0.5;
+    const label = labelled && towards(towards(a, control, share), towards(control, b, share), share);
+    return [{ c, d: `M${a.x} ${a.y}Q${control.x} ${control.y} ${b.x} ${b.y}`, dimmed, label, bare: !labelled && !captioned }];
   });
 
-  const height = places.length <= 2 ? 150 : Math.max(places.length > 4 ? 480 : 370, places.length * 28);
+  const height = places.length <= 2 ? 150 : Math.max(places.length > 4 ? 480 : 370, places.length * 29);
   return h("div", { class: `map ${detailed ? "detailed" : "crowded"}`, style: { height: `${height}px` } }, h("div", null,
-    svg("svg", { "aria-hidden": "true" }, lines.map(({ c, a, b, dimmed, label }) => {
-      const ends = { x1: `${a.x}%`, y1: `${a.y}%`, x2: `${b.x}%`, y2: `${b.y}%` };
-      const moving = label && (c.state === "up" || c.state === "slow") && c.out + c.back > 0;
-      return svg("g", { class: `${states[c.state]} ${c.state}${dimmed ? " dimmed" : ""}${label ? "" : " bare"}` },
-        svg("line", { class: "wire", ...ends }),
-        moving && svg("line", { class: c.out < c.back ? "flow back" : "flow", ...ends }));
+    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, lines.map(({ c, d, dimmed, bare }) => {
+      const moving = !bare && (c.state === "up" || c.state === "slow") && c.out + c.back > 0;
+      return svg("g", { class: `${states[c.state]} ${c.state}${dimmed ? " dimmed" : ""}${bare ? " bare" : ""}` },
+        svg("path", { class: "wire", d }),
+        moving && svg("path", { class: c.out < c.back ? "flow back" : "flow", d }));
     })),
     h("div", null, places.map((p) => h("button", {
-      type: "button", class: `place ${p.tone}${p.linked ? " linked" : ""}`, style: at(spots.get(p.id) ?? { x: 0, y: 0 }), "data-key": p.id,
+      type: "button", class: `place ${p.tone}${p.linked ? " linked" : ""}`, style: at(spots.get(p.id) ?? middle), "data-key": p.id,
       "aria-pressed": String(p.id === focus), title: [p.name, ...p.lines].join("\n"), onclick: () => choose(p.id === focus ? "" : p.id),
-    }, h("strong", null, p.name), detailed && p.lines.map((line) => h("small", null, line))))),
+    }, h("strong", null, p.name), (detailed ? p.lines : [captions.get(p.id)]).map((line) => line && h("small", null, line))))),
     h("div", null, lines.map(({ c, label }) => {
       const { first, rest } = figures(c);
       return label && h("a", { class: `label ${states[c.state]} ${c.state}`, style: at(label), href: addressOf(c), title: [c.name, ...rest, c.why].join("\n").trim(), "data-key": c.id },

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 
 /** @import { Tone } from "./ui.js" */
-/** @typedef {{code: string, severity: string, subject: string, since: string, problem: string, advice: string}} Condition */
+/** @typedef {{code: string, severity: string, subject: string, since: string, problem: string, advice: string, effects?: string[]}} Condition */
 /**
  * @typedef {object} Region
  * @property {string} name
@@ -94,14 +94,15 @@ const linkStates = { down: "cut", stalled: "stalled", "catching-up": "slow", pau
 export const loadOverview = (signal) => get("/longhaul/v1/overview", signal);
 
 /** Lists them worst first. Those that are well stay in the order of their names. @param {Overview} overview */
-export function connectionsOf({ cluster, links, paths }) {
+export function connectionsOf({ cluster, conditions, links, paths }) {
   /** @type {Connection[]} */
   const all = [];
   for (const link of links) {
+    const advice = conditions.find((c) => c.subject === `link ${link.cluster}`)?.advice ?? link.advice ?? "";
     all.push({
       link, id: `link=${encodeURIComponent(link.cluster)}`, ends: [cluster, link.cluster], name: `${cluster} → ${link.cluster}`,
-      state: linkStates[link.state] ?? "unknown", why: link.why ?? link.reason ?? "", advice: link.advice ?? "", trend: link.trend,
-      roundTrip: (link.connected && link.round_trip_ms) || null, out: link.sent_bytes_per_second, back: link.received_bytes_per_second,
+      state: linkStates[link.state] ?? "unknown", why: link.why ?? link.reason ?? "", advice, trend: link.trend,
+      roundTrip: (link.connected && link.round_trip_ms) || null, out: link.connected ? link.sent_bytes_per_second : 0, back: link.connected ? link.received_bytes_per_second : 0,
     });
   }
   for (const path of paths) {

@@ -42,7 +42,7 @@ function mapNote(o, connections) {
 function condition(c) {
   return h("li", { class: "condition", "data-key": `${c.code} ${c.subject}` },
     h("div", { class: "row" },
-      badge(c.severity, c.severity === "critical" ? "bad" : c.severity === "warning" ? "warn" : "plain"), h("strong", null, c.subject), h("span", { class: "muted mono" }, c.code),
+      badge(c.severity, c.severity === "critical" ? "bad" : c.severity === "warning" ? "warn" : "plain"), h("strong", null, c.subject), h("span", { class: "muted mono" }, c.code, c.effects && ` → ${c.effects.join(", ")}`),
       h("time", { class: "muted", datetime: c.since, title: format.time(c.since) }, `since ${format.clock(c.since)} (${format.age(c.since)})`)),
     h("p", null, prose(c.problem)),
     c.advice && h("p", { class: "muted" }, h("strong", null, "What to do: "), prose(c.advice)));
