@@ -59,6 +59,12 @@ func TestSignIn(t *testing.T) {
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.see(".card", "One region, and no links")
 	b.shot("overview-alone")
+	b.menu("Nodes")
+	b.click("td button", "Drain")
+	b.click("dialog [type=submit]", "")
+	b.see("dialog .notice.bad", "broker") // The only one cannot be drained.
+	b.shot("refusal")
+	b.click("dialog button", "Cancel")
 	b.menu("Links")
 	b.see(".empty", "Nothing is linked yet")
 	b.do(chromedp.Reload())
