@@ -25,7 +25,12 @@ type front struct {
 	handler http.Handler
 }
 
+// answerProbes starts the server as soon as the node has its credentials. It is
+// called again after those of --secure, which come from the cluster.
 func (n *Node) answerProbes(context.Context) error {
+	if n.front != nil || n.config.Secure && n.clientTLS == nil {
+		return nil
+	}
 	f := &front{opened: make(chan struct{})}
 	f.guard.Store(auth.NewGuard(auth.GuardOptions{Authenticator: n.authenticator, Connections: n.config.MaxConnections}))
 	server := &http.Server{

@@ -43,7 +43,7 @@ func (n *Node) readCredentials(context.Context) (err error) {
 }
 
 // listen takes the clients' ports before anything is changed, here or in a
-// cluster. Connections wait in the kernel until the node is ready.
+// cluster. Clients wait until the node is ready.
 func (n *Node) listen(context.Context) error {
 	urls := map[string]*string{"pulsar": &n.self.ServiceURL, "pulsar+ssl": &n.self.ServiceURLTLS, "http": &n.self.AdminURL, "https": &n.self.AdminURLTLS}
 	for _, p := range n.config.ports() {

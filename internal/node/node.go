@@ -125,7 +125,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.close = sync.OnceValue(n.runClosers)
 	for _, step := range []func(context.Context) error{
 		n.readGivenCredentials, n.openDataDir, n.listen, n.answerProbes, n.enter, n.openAudit, n.listenForPeers,
-		n.secure, n.openStore, n.connectMetadata, n.register, n.startLayers,
+		n.secure, n.answerProbes, n.openStore, n.connectMetadata, n.register, n.startLayers,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())

@@ -150,6 +150,7 @@ func TestSecurity(t *testing.T) {
 	t.Parallel()
 	s := newSecured(t)
 	for name, run := range map[string]func(*testing.T, *secured){
+		"denials are audited":              denialsAreAudited,
 		"every route is guarded":           everyRouteIsGuarded,
 		"names in bodies are guarded":      namesInBodiesAreGuarded,
 		"every command is guarded":         everyCommandIsGuarded,
