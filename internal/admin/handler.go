@@ -235,8 +235,8 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		status = http.StatusUnauthorized // Credentials might help.
 	}
 	if to, ok := errors.AsType[redirect](err); ok {
-		status = http.StatusTemporaryRedirect
-		w.Header().Set("Location", to.url)
+		status, refusal.AdminURL = http.StatusTemporaryRedirect, to.adminURL
+		w.Header().Set("Location", to.adminURL+r.URL.RequestURI())
 	}
 	switch status {
 	case http.StatusUnauthorized:
@@ -244,7 +244,7 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case http.StatusInternalServerError:
 		s.Logger.Error("a REST request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
-	_ = writeJSON(w, status, refusal) // Two strings always encode.
+	_ = writeJSON(w, status, refusal) // Strings always encode.
 }
 
 // writeJSON adds no line end, because clients compare some bodies as they are. If

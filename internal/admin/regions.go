@@ -18,7 +18,8 @@ func (rt route) withMessages() route {
 // redirect is a refusal that says where to ask instead.
 type redirect struct {
 	error
-	url string
+	// adminURL is that of a member of this cluster.
+	adminURL string
 }
 
 // checkRegion sends a request to a broker that may have the topic's messages, unless
@@ -43,5 +44,5 @@ func (s *server) checkRegion(r *http.Request, name names.Topic) error {
 	if base == "" {
 		return fmt.Errorf("%w; ask a node there, such as %s", outside, to.Node)
 	}
-	return redirect{fmt.Errorf("%w; ask %s", outside, base), base + r.URL.RequestURI()}
+	return redirect{fmt.Errorf("%w; ask %s", outside, base), base}
 }

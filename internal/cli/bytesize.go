@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 )
@@ -11,6 +12,9 @@ import (
 type byteSize int64
 
 func (b *byteSize) Set(s string) error {
+	if strings.Contains(s, ",") { // ParseBytes would read 1,5GB as 15GB.
+		return errors.New("want a size without a comma, such as 1.5GB or 1500MB")
+	}
 	n, err := humanize.ParseBytes(s)
 	if err != nil || n > math.MaxInt64 {
 		return errors.New("want a size such as 4096, 512MiB or 20GB")

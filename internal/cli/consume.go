@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"time"
+	"unicode/utf8"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/spf13/cobra"
@@ -35,6 +37,7 @@ consume leaves no trace.`,
 	count := cmd.Flags().Int64P("count", "n", 0, "stop after this `number` of messages (default: never)")
 	from := addFromFlag(cmd)
 	wait := addTimeoutFlag(cmd)
+	cmd.Flags().Bool("json", false, "print each message as a line of JSON, with its id, time, key and properties")
 	return remote(cmd, onTopic(func(cmd *cobra.Command, api *client.Client, topic names.Topic, _ []string) error {
 		if cmd.Flags().Changed("count") && *count < 1 {
 			return usagef("--count must be at least 1")
@@ -51,7 +54,7 @@ consume leaves no trace.`,
 			api: api, topic: topic, subscription: *subscription, count: *count,
 			from: *from, fromGiven: cmd.Flags().Changed("from"),
 			wait: wait, out: cmd.OutOrStdout(), notices: cmd.ErrOrStderr(),
-			places: map[names.Topic]*place{},
+			places: map[names.Topic]*place{}, json: wantsJSON(cmd),
 		}
 		return c.run(cmd.Context())
 	}))
@@ -77,6 +80,7 @@ type consumption struct {
 	count        int64  // 0: no limit
 	from         startPoint
 	fromGiven    bool
+	json         bool
 	wait         *patience
 	out, notices io.Writer
 
@@ -288,7 +292,11 @@ func (c *consumption) take(s *session, d delivery) {
 	}
 	id := d.message.ID()
 	if d.place.advance(id) {
-		c.buffer = append(append(c.buffer, d.message.Payload()...), '\n')
+		line := d.message.Payload()
+		if c.json {
+			line = describeMessage(d.message)
+		}
+		c.buffer = append(append(c.buffer, line...), '\n')
 		c.printed++
 	}
 	if c.subscription != "" {
@@ -297,6 +305,30 @@ func (c *consumption) take(s *session, d delivery) {
 	if len(c.buffer) >= flushBytes || len(c.buffered) >= flushMessages {
 		c.flush()
 	}
+}
+
+// describeMessage gives a message as JSON, in the form of topic peek. JSON holds
+// only text, so the payload is in base64, and again as it is if it is UTF-8.
+func describeMessage(m pulsar.Message) []byte {
+	id := m.ID()
+	value := struct {
+		client.Message
+		Text *string `json:"text,omitempty"`
+	}{Message: client.Message{
+		Topic: names.Topic(m.Topic()), ID: fmt.Sprintf("%d:%d", id.LedgerID(), id.EntryID()), Producer: m.ProducerName(),
+		Published: m.PublishTime().UTC(), Properties: m.Properties(), Payload: append([]byte{}, m.Payload()...),
+	}}
+	if id.BatchSize() > 1 {
+		value.ID += fmt.Sprintf(":%d", id.BatchIdx())
+	}
+	if m.Key() != "" {
+		value.Key = new(m.Key())
+	}
+	if utf8.Valid(value.Payload) {
+		value.Text = new(string(value.Payload))
+	}
+	line, _ := json.Marshal(value) // Only a year past 9999 fails, and PublishTime ends in 2262.
+	return line
 }
 
 // flush writes the buffer, which holds only whole messages.

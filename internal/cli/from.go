@@ -23,7 +23,7 @@ const (
 
 func addFromFlag(cmd *cobra.Command) *startPoint {
 	from := earliest
-	cmd.Flags().Var(&from, "from", "where to start: earliest, latest, a time (2026-03-01T12:00:00Z) or an age (90m)")
+	cmd.Flags().Var(&from, "from", "where to start: earliest, latest, a time (2026-03-01T12:00:00Z) or an age (90m, 7d)")
 	return &from
 }
 
@@ -32,13 +32,13 @@ func (p *startPoint) Set(s string) error {
 	case "earliest":
 		*p = earliest
 		return nil
-	case "latest":
+	case "latest", "now":
 		*p = latest
 		return nil
 	}
 	at, err := time.Parse(time.RFC3339, s)
 	if err != nil {
-		ago, err := time.ParseDuration(s)
+		ago, err := parseDuration(s)
 		if err != nil || ago <= 0 {
 			return errors.New("want earliest, latest, a time with its zone such as 2026-03-01T12:00:00Z, or an age such as 90m")
 		}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -65,7 +67,7 @@ func newLinkAcceptCommand() *cobra.Command {
 	}, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		invitation := args[0]
 		if invitation == "-" {
-			text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxInvitation))
+			text, err := io.ReadAll(io.LimitReader(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)), maxInvitation))
 			if err != nil {
 				return err
 			}
@@ -93,17 +95,22 @@ func newLinkListCommand() *cobra.Command {
 		Example: "  longhaul link list",
 		Args:    positional(),
 	}, func(cmd *cobra.Command, api *client.Client, _ []string) error {
-		links, err := api.Links(cmd.Context())
+		clusters, err := linked(cmd.Context(), api)
 		if err != nil {
 			return err
 		}
-		var clusters []string
-		for _, l := range links {
-			clusters = append(clusters, l.Cluster)
-		}
-		slices.Sort(clusters)
 		return reportNames(cmd, clusters)
 	})
+}
+
+// linked names the linked clusters, in order.
+func linked(ctx context.Context, api *client.Client) (clusters []string, _ error) {
+	links, err := api.Links(ctx)
+	for _, l := range links {
+		clusters = append(clusters, l.Cluster)
+	}
+	slices.Sort(clusters)
+	return clusters, err
 }
 
 func newLinkStatusCommand() *cobra.Command {

@@ -18,6 +18,16 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/proof"
 )
 
+// completions returns what a shell is offered for the last word.
+func completions(t *testing.T, words ...string) (offered []string) {
+	for line := range strings.Lines(mustRun(t, append([]string{"__complete"}, words...)...)) {
+		if !strings.HasPrefix(line, ":") {
+			offered = append(offered, strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return offered
+}
+
 func TestManageFromTenantToSubscription(t *testing.T) {
 	t.Parallel()
 	at := startNode(t)
@@ -46,6 +56,27 @@ func TestManageFromTenantToSubscription(t *testing.T) {
 	require.EqualValues(t, 0, mustDecode[subscriptionDescription](t, "subscription", "describe", topic, "late", at).Backlog)
 	require.Regexp(t, `Partitions +3\nStored .* in 1 entry`, mustRun(t, "topic", "describe", topic, at))
 
+	for words, want := range map[[3]string][]string{
+		{"tenant", "describe", ""}:                  {"acme", "public"},
+		{"tenant", "create", ""}:                    nil,
+		{"namespace", "set", "a"}:                   {"acme/"},
+		{"namespace", "set", "acme/"}:               {"acme/app"},
+		{"namespace", "create", "acme/"}:            nil,
+		{"topic", "delete", "acme/a"}:               {"acme/app/"},
+		{"topic", "where", "acme/app/"}:             {"acme/app/..", topic},
+		{"map", "route", "persistent://acme/app/."}: {"persistent://acme/app/.."},
+		{"region", "drain", ""}:                     {"default"},
+	} {
+		require.Equal(t, want, completions(t, words[0], words[1], at, words[2]), words)
+	}
+	require.Equal(t, []string{"late"}, completions(t, "subscription", "reset", at, topic, "l"))
+	require.Equal(t, []string{"late"}, completions(t, "consume", at, topic, "--subscription", "l"))
+	require.Equal(t, []string{"cost"}, completions(t, "namespace", "set", "--goal", "c"))
+	require.Equal(t, []string{mustDecode[[]client.Node](t, "node", "list", at)[0].Name}, completions(t, "topic", "move", at, topic, "--to", ""))
+	mustRefuse(t, exitFailed, "'longhaul topic list acme/app' shows", "topic", "describe", "acme/app/absent", at)
+	mustRefuse(t, exitFailed, "'longhaul tenant create absent' adds", "namespace", "create", "absent/app", at)
+	mustRefuse(t, exitFailed, "'longhaul namespace list acme' shows", "tenant", "delete", "acme", at)
+
 	consumer := run(t, "consume", topic, "-s", sub, at)
 	consumer.stdout.await(t, "one\n")
 	mustRefuse(t, exitFailed, "--force", "topic", "delete", topic, at)
@@ -73,8 +104,10 @@ func TestLinkTwoClusters(t *testing.T) {
 	mustRefuse(t, exitFailed, "invitation", "link", "accept", "nonsense", west)
 
 	invitation := mustRun(t, "link", "invite", east)
-	require.Contains(t, invoke(t, strings.NewReader(invitation), "link", "accept", "-", west).exits(t, exitDone), "Linked to east")
+	require.Contains(t, invoke(t, strings.NewReader(utf16(invitation)), "link", "accept", "-", west).exits(t, exitDone), "Linked to east")
 	require.Equal(t, "west\n", mustRun(t, "link", "list", east))
+	require.Equal(t, []string{"west"}, completions(t, "link", "pause", east, ""))
+	require.Equal(t, []string{"east>west"}, completions(t, "namespace", "set", east, "--replicate", "east>w"))
 	require.Contains(t, mustRun(t, "namespace", "set", "public/default", "--replicate", "east > west", east), "east>west\n")
 	mustRefuse(t, exitFailed, "change its routes first", "tenant", "set", "public", "--clusters", "east", east)
 

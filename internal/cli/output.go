@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
@@ -82,6 +83,16 @@ func printable(s string) string {
 func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// spin shows on a terminal that work of unknown length goes on, until stop is called.
+func spin(stderr io.Writer, doing string) (stop func()) {
+	if !isTerminal(stderr) {
+		return func() {}
+	}
+	bar := progressbar.NewOptions(-1, progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription(doing),
+		progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
+	return func() { _ = bar.Finish() } // cosmetic
 }
 
 // counted gives a number with its noun: "1 line", "1,024 lines".

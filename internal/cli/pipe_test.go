@@ -47,6 +47,10 @@ func TestProduceThenConsumeIsTheInput(t *testing.T) {
 		require.True(t, want == mustRun(t, "consume", topic, "--count", count, "--subscription", "s", at), topic)
 	}
 	require.EqualValues(t, 0, mustDecode[map[string]any](t, "produce", "nothing", at)["messages"])
+
+	invoke(t, strings.NewReader(utf16("é\r\n")), "produce", "wide", "--text", at).exits(t, exitDone)
+	require.Subset(t, mustDecode[map[string]any](t, "consume", "wide", "-n", "1", "--from", "7d", at),
+		map[string]any{"topic": "persistent://public/default/wide", "payload": "w6k=", "text": "é"})
 }
 
 func TestProduceRefusals(t *testing.T) {

@@ -192,20 +192,16 @@ func timeIn(unit time.Duration, help string) notation {
 
 // parseTime reads a time that is a whole number of units.
 func parseTime(s string, unit time.Duration) (int32, error) {
-	scale := time.Duration(1)
-	if days, ok := strings.CutSuffix(s, "d"); ok {
-		s, scale = days+"h", 24
-	}
-	d, err := time.ParseDuration(s)
+	d, err := parseDuration(s)
 	switch {
 	case err != nil || d < 0:
-		return 0, errors.New("want a time such as 90s, 12h or 7d")
-	case d > math.MaxInt32*time.Second/scale:
+		return 0, errDuration
+	case d > math.MaxInt32*time.Second:
 		return 0, errors.New("want a time of at most 68 years")
-	case d*scale%unit != 0:
+	case d%unit != 0:
 		return 0, fmt.Errorf("want a multiple of %s", formatTime(1, unit))
 	}
-	return int32(d * scale / unit), nil
+	return int32(d / unit), nil
 }
 
 func formatTime(n int32, unit time.Duration) string {

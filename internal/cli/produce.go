@@ -37,11 +37,15 @@ in order. A topic that does not exist is created. If the broker goes away, produ
 waits for it and carries on. The exit code is 0 only when every line is acknowledged.
 
 Order exists only within a partition, so on a partitioned topic all lines go to
-partition 0. To use another, name it: TOPIC-partition-3.`,
-		Example: "  echo hello | longhaul produce greetings\n  longhaul produce acme/logs/web access.log",
+partition 0. To use another, name it: TOPIC-partition-3.
+
+A byte order mark and the CR of a Windows line end stay in the payload, and produce
+says so. --text leaves them out, and turns UTF-16 into UTF-8.`,
+		Example: "  echo hello | longhaul produce greetings\n  longhaul produce acme/logs/web access.log\n  longhaul produce orders export.csv --text",
 		Args:    positional("TOPIC", "[FILE]"),
 	}
 	wait := addTimeoutFlag(cmd)
+	splitter := addSplitFlags(cmd)
 	return reporting(cmd, onTopic(func(cmd *cobra.Command, api *client.Client, topic names.Topic, args []string) error {
 		input := cmd.InOrStdin()
 		if len(args) > 0 && args[0] != "-" {
@@ -56,7 +60,7 @@ partition 0. To use another, name it: TOPIC-partition-3.`,
 		if err != nil {
 			return err
 		}
-		p := &publisher{wait: wait, log: newClientLog(nil), bar: newProduceBar(input, cmd.ErrOrStderr())}
+		p := &publisher{split: splitter(), wait: wait, log: newClientLog(nil), bar: newProduceBar(input, cmd.ErrOrStderr())}
 		c, err := newRegionalClient(api, broker, p.log)
 		if err != nil {
 			return err
@@ -93,6 +97,7 @@ func newProduceBar(input io.Reader, stderr io.Writer) *progressbar.ProgressBar {
 // and resends them after a reconnect; the broker stores each once.
 type publisher struct {
 	producer pulsar.Producer
+	split    splitFunc
 	wait     *patience
 	log      *clientLog
 	bar      *progressbar.ProgressBar
@@ -209,7 +214,7 @@ func (p *publisher) send(ctx context.Context, stop func(), input io.Reader) (err
 			stop()
 		}
 	}
-	return eachLine(input, maxLine, func(line []byte) error {
+	return p.split(input, func(line []byte) error {
 		p.sent.Add(1)
 		p.producer.SendAsync(ctx, &pulsar.ProducerMessage{Payload: line}, done)
 		if ctx.Err() != nil {

@@ -37,10 +37,9 @@ func newRootCommand() *cobra.Command {
 		Example: `  longhaul standalone
   echo hello | longhaul produce greetings
   longhaul consume greetings --count 1`,
-		Version:                    node.Version,
-		SilenceErrors:              true,
-		SilenceUsage:               true,
-		SuggestionsMinimumDistance: 2,
+		Version:       node.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
 	root.AddCommand(
 		newStandaloneCommand(),
@@ -60,10 +59,12 @@ func newRootCommand() *cobra.Command {
 		newSubscriptionCommand(),
 		newTokenCommand(),
 		newContextCommand(),
+		newCompletionCommand(),
 		newImportCommand(),
 		newPerfCommand(),
 		newVersionCommand(),
 	)
+	arrangeHelp(root)
 	return root
 }
 
@@ -78,6 +79,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	// Whatever cobra refuses before a command starts is wrong usage.
 	started := false
 	prepare(root, &started)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
+	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
@@ -92,9 +96,10 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return exitFailed
 }
 
-// prepare makes every command under cmd set started when it starts, and makes
-// those that only group others refuse a verb that they do not have.
+// prepare gives every command under cmd what all have in common. Each sets started
+// when it starts, and one that only groups others refuses a verb that it does not have.
 func prepare(cmd *cobra.Command, started *bool) {
+	acceptDays(cmd.Flags())
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
@@ -103,6 +108,9 @@ func prepare(cmd *cobra.Command, started *bool) {
 	} else {
 		cmd.Args = cobra.ArbitraryArgs
 		cmd.RunE = runGroup
+		// Or else cobra would take the verb after --json for its value.
+		addJSONFlag(cmd)
+		cmd.Flag("json").Hidden = true
 	}
 	for _, sub := range cmd.Commands() {
 		prepare(sub, started)
@@ -113,11 +121,10 @@ func runGroup(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return cmd.Help()
 	}
-	cmd.SuggestionsMinimumDistance = 2
-	if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
-		return usagef("unknown command %q; did you mean %q?", args[0], like[0])
+	if why := cmd.Annotations[args[0]]; why != "" {
+		return usagef("there is no '%s %s': %s", cmd.Name(), args[0], why)
 	}
-	return usagef("unknown command %q", args[0])
+	return usagef("unknown command %q%s", args[0], didYouMean(likelyVerb(cmd, args[0])))
 }
 
 // noVerb checks the arguments of a command that both runs and groups others.

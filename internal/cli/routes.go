@@ -39,8 +39,8 @@ func addRouteFlags(cmd *cobra.Command) func() (*client.Routing, error) {
 		if _, err := catalog.ParsePlan(*replicate); err != nil {
 			return nil, usagef("--replicate: %w", err)
 		}
-		start := latest
-		if *from != "now" && start.Set(*from) != nil {
+		var start startPoint
+		if start.Set(*from) != nil {
 			return nil, usagef("--from: %q is not earliest, now, a time with its zone such as 2026-03-01T12:00:00Z, or an age such as 90m", *from)
 		}
 		if change.Replicate = replicate; start == latest {

@@ -109,46 +109,65 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 
 func TestWrongUsage(t *testing.T) {
 	for line, reason := range map[string]string{
-		"stauts":                                                 `did you mean "status"`,
-		"topic frobnicate":                                       `unknown command "frobnicate"`,
-		"status --colour":                                        "unknown flag: --colour",
-		"status now":                                             `unexpected argument "now"`,
-		"status --url pulsar://localhost:6650":                   "not an admin URL",
-		"produce":                                                "TOPIC is missing",
-		"produce a/b":                                            "tenant/namespace/topic",
-		"produce t --timeout 0s":                                 "--timeout",
-		"consume t --count 0":                                    "--count",
-		"consume t --from 01/02/2026":                            "want earliest, latest",
-		"consume t --from 2026-01-02T10:00:00":                   "with its zone",
-		"consume t --subscription=":                              "subscription name is empty",
-		"subscription delete t":                                  "SUBSCRIPTION is missing",
-		"topic create t --partitions -1":                         "--partitions",
-		"namespace set a/b":                                      "--replicate",
-		"namespace set a/b --replicate east":                     "names one cluster",
-		"namespace set a/b --replicate a,b>c":                    "mixes",
-		"namespace set a/b --replicate a>b>a":                    "is a loop",
-		"namespace set a/b --replicate a>b --from soon":          "--from",
-		"namespace set a/b --durability two":                     "must be default, local or regions=N",
-		"topic create t --shadow-of a/b":                         "--shadow-of",
-		"topic create t --shadow-of s --partitions 2":            "partitions shadow-of",
-		"standalone --client-ranges 10.1.0.0=east":               "must look like 10.1.0.0/16=east",
+		"stauts":                                        `did you mean "status"`,
+		"topic rm t":                                    `did you mean "delete"`,
+		"help topic lsit":                               `did you mean "list"`,
+		"status --jsn":                                  `did you mean "--json"`,
+		"completion csh":                                "want one of bash",
+		"token list":                                    "namespace revoke",
+		"context use":                                   "either CONTEXT or --none",
+		"node token --valid 1h2d":                       "such as 90s, 12h or 7d",
+		"topic frobnicate":                              `unknown command "frobnicate"`,
+		"status --colour":                               "unknown flag: --colour",
+		"status now":                                    `unexpected argument "now"`,
+		"status --url pulsar://localhost:6650":          "not an admin URL",
+		"produce":                                       "TOPIC is missing",
+		"produce a/b":                                   "tenant/namespace/topic",
+		"produce t --timeout 0s":                        "--timeout",
+		"consume t --count 0":                           "--count",
+		"consume t --from 01/02/2026":                   "want earliest, latest",
+		"consume t --from 2026-01-02T10:00:00":          "with its zone",
+		"consume t --subscription=":                     "subscription name is empty",
+		"subscription delete t":                         "SUBSCRIPTION is missing",
+		"topic create t --partitions -1":                "--partitions",
+		"namespace set a/b":                             "--replicate",
+		"namespace set a/b --replicate east":            "names one cluster",
+		"namespace set a/b --replicate a,b>c":           "mixes",
+		"namespace set a/b --replicate a>b>a":           "is a loop",
+		"namespace set a/b --replicate a>b --from soon": "--from",
+		"namespace set a/b --durability two":            "must be default, local or regions=N",
+		"topic create t --shadow-of a/b":                "--shadow-of",
+		"topic create t --shadow-of s --partitions 2":   "partitions shadow-of",
+		"standalone --client-ranges 10.1.0.0=east":      "must look like 10.1.0.0/16=east",
 		"standalone --client-ranges 10.1.0.0/16=a,10.1.2.0/16=b": "in both a and b",
-		"topic move t":                                           "--to NODE is missing",
-		"demo cutt":                                              `did you mean "cut"`,
-		"demo --mode meshed":                                     "stretched or linked",
-		"demo heal --mode linked --data-dir d":                   "give only one",
-		"node lst":                                               `did you mean "list"`,
-		"node --roles broker,cook":                               `unknown role "cook"`,
-		"node --roles=":                                          "--roles is empty",
-		"node --init --join x":                                   "give only one",
-		"node token --valid 0s":                                  "--valid",
-		"node drain":                                             "NODE is missing",
-		"node drain a --cancel --no-wait":                        "cancel no-wait",
-		"region remove a --lose-data":                            "goes with --force",
-		"standalone --memory lots":                               "want a size",
+		"topic move t":                         "--to NODE is missing",
+		"demo cutt":                            `did you mean "cut"`,
+		"demo --mode meshed":                   "stretched or linked",
+		"demo heal --mode linked --data-dir d": "give only one",
+		"node lst":                             `did you mean "list"`,
+		"node --roles broker,cook":             `unknown role "cook"`,
+		"node --roles=":                        "--roles is empty",
+		"node --init --join x":                 "give only one",
+		"node token --valid 0s":                "--valid",
+		"node drain":                           "NODE is missing",
+		"node drain a --cancel --no-wait":      "cancel no-wait",
+		"region remove a --lose-data":          "goes with --force",
+		"standalone --memory lots":             "want a size",
 	} {
 		mustRefuse(t, exitUsage, reason, strings.Fields(line)...)
 	}
+}
+
+func TestEveryRemoteCommandTakesJSON(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		require.True(t, cmd.Flag("context") == nil || cmd.Flag("json") != nil, cmd.CommandPath())
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	visit(newRootCommand())
+	require.Equal(t, mustRun(t, "version", "--json"), mustRun(t, "--json", "version"))
 }
 
 func TestVersion(t *testing.T) {

@@ -1,12 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/knadh/koanf/v2"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
 )
 
 const (
@@ -49,12 +47,30 @@ func loadSettings(flags *pflag.FlagSet) error {
 	if err := applySettings(flags, variables); err != nil {
 		return err
 	}
-
-	path := flags.Lookup(configFlag).Value.String()
-	if path == "" {
-		return nil
+	if path := flags.Lookup(configFlag).Value.String(); path != "" {
+		if err := loadSettingsFile(flags, path); err != nil {
+			return err
+		}
 	}
-	text, err := os.ReadFile(path)
+	return trimLists(flags)
+}
+
+// trimLists lets "admin, ops" mean what "admin,ops" does.
+func trimLists(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if list, ok := flag.Value.(pflag.SliceValue); ok && flag.Changed {
+			items := list.GetSlice()
+			for i := range items {
+				items[i] = strings.TrimSpace(items[i])
+			}
+			err = errors.Join(err, list.Replace(items))
+		}
+	})
+	return err
+}
+
+func loadSettingsFile(flags *pflag.FlagSet, path string) error {
+	text, err := readSettingsText(path)
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
@@ -68,10 +84,52 @@ func loadSettings(flags *pflag.FlagSet) error {
 	return applySettings(flags, file)
 }
 
+// serviceLink matches the variables that Kubernetes gives every pod for a service
+// whose name begins with longhaul.
+var serviceLink = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP)(_\w+)?)?)$`)
+
+func isServiceLink(name string) bool {
+	return os.Getenv("KUBERNETES_SERVICE_HOST") != "" && serviceLink.MatchString(name)
+}
+
+// checkVariables refuses a variable that no command knows. A misspelt LONGHAUL_URL
+// would otherwise send a command to the wrong node.
+func checkVariables(root *cobra.Command) error {
+	node, _, err := root.Find([]string{"node"})
+	if err != nil {
+		return err
+	}
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(name, envPrefix) {
+			continue
+		}
+		if key, _ := fromVariable(name, value); key != "" && node.Flags().Lookup(key) == nil {
+			return usagef("unknown variable %s%s", name, didYouMean(likelyVariable(name, node.Flags())))
+		}
+	}
+	return nil
+}
+
+func likelyVariable(name string, flags *pflag.FlagSet) string {
+	var known []string
+	for _, variable := range clientVariables {
+		known = append(known, flagName(strings.TrimPrefix(variable, envPrefix)))
+	}
+	if like := nearest(strings.TrimPrefix(name, envPrefix), append(known, flagNames(flags)...)); like != "" {
+		return variableName(like)
+	}
+	return ""
+}
+
+func variableName(flag string) string {
+	return envPrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // fromVariable reads LONGHAUL_DATA_DIR as data-dir. It passes over empty
 // variables, and those that are meant for client commands.
 func fromVariable(name, value string) (string, any) {
-	if value == "" || slices.Contains(clientVariables, name) {
+	if strings.TrimSpace(value) == "" || slices.Contains(clientVariables, name) || isServiceLink(name) {
 		return "", nil
 	}
 	return flagName(strings.TrimPrefix(name, envPrefix)), setting{Text: value, Source: name}
@@ -85,10 +143,10 @@ func applySettings(flags *pflag.FlagSet, settings *koanf.Koanf) error {
 		s := settings.Get(key).(setting)
 		flag := flags.Lookup(key)
 		switch {
-		case flag == nil && flags.Lookup(flagName(key)) != nil:
-			return fmt.Errorf("%s: unknown setting %q; did you mean %q?", s.Source, key, flagName(key))
+		case flag == nil && s.Source == variableName(key):
+			return fmt.Errorf("%s: unknown setting %q%s", s.Source, key, didYouMean(likelyVariable(s.Source, flags)))
 		case flag == nil || key == "help":
-			return fmt.Errorf("%s: unknown setting %q", s.Source, key)
+			return fmt.Errorf("%s: unknown setting %q%s", s.Source, key, didYouMean(nearest(key, flagNames(flags))))
 		case !flag.Changed:
 			if err := s.apply(flags, flag); err != nil {
 				return fmt.Errorf("%s: %w", s.Source, err)
@@ -99,8 +157,17 @@ func applySettings(flags *pflag.FlagSet, settings *koanf.Koanf) error {
 }
 
 func (s setting) apply(flags *pflag.FlagSet, flag *pflag.Flag) error {
+	for _, text := range append([]string{s.Text}, s.List...) {
+		if strings.IndexAny(strings.TrimSpace(text), "“”„‘’") == 0 {
+			return fmt.Errorf("the value of %q is in curly quotes; use straight ones, or none", flag.Name)
+		}
+	}
 	if s.List == nil {
-		return flags.Set(flag.Name, s.Text)
+		text, err := asTyped(flag, s.Text)
+		if err != nil {
+			return err
+		}
+		return flags.Set(flag.Name, text)
 	}
 	list, ok := flag.Value.(pflag.SliceValue)
 	if !ok {
@@ -110,69 +177,19 @@ func (s setting) apply(flags *pflag.FlagSet, flag *pflag.Flag) error {
 	return list.Replace(s.List)
 }
 
-// settingsFile parses YAML for koanf. It keeps each value as it was written, so
-// that it means what it would as a flag: a cluster named 1.10 is not 1.1.
-type settingsFile struct{ path string }
-
-func (f settingsFile) Unmarshal(text []byte) (map[string]any, error) {
-	settings := map[string]any{}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return settings, nil
-		} else if err != nil {
-			return nil, cmp.Or(f.missingSpace(text), fmt.Errorf("%s: %w", f.path, err))
-		}
-		if err := f.collect(document.Content[0], settings); err != nil {
-			return nil, cmp.Or(f.missingSpace(text), err)
-		}
+// asTyped returns what a value would be on a command line, where a shell takes the
+// space around it away and expands ~. It also knows YAML's words for true and false.
+func asTyped(flag *pflag.Flag, text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if strings.ContainsAny(text, "\r\n") {
+		return "", fmt.Errorf("the value of %q has several lines", flag.Name)
 	}
+	if flag.Value.Type() == "bool" {
+		return cmp.Or(map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}[strings.ToLower(text)], text), nil
+	}
+	if rest, ok := strings.CutPrefix(text, "~/"); ok {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
+	return text, nil
 }
-
-var keyWithoutSpace = regexp.MustCompile(`(?m)^\x{feff}?([\w-]+):\S`)
-
-// missingSpace finds a "key:value", for which YAML's own errors blame something else.
-func (f settingsFile) missingSpace(text []byte) error {
-	at := keyWithoutSpace.FindSubmatchIndex(text)
-	if at == nil {
-		return nil
-	}
-	return fmt.Errorf(`%s:%d: a space is missing after "%s:"`, f.path, 1+bytes.Count(text[:at[0]], []byte("\n")), text[at[2]:at[3]])
-}
-
-func (f settingsFile) collect(root *yaml.Node, into map[string]any) error {
-	if root.Tag == "!!null" {
-		return nil
-	}
-	if root.Kind != yaml.MappingNode {
-		return fmt.Errorf(`%s:%d: want lines such as "cluster: east"`, f.path, root.Line)
-	}
-	for i := 0; i < len(root.Content); i += 2 {
-		key, value := root.Content[i], resolveAlias(root.Content[i+1])
-		source := fmt.Sprintf("%s:%d", f.path, key.Line)
-		if first, ok := into[key.Value].(setting); ok {
-			return fmt.Errorf("%s: %q is already set at %s", source, key.Value, first.Source)
-		}
-		s := setting{Text: value.Value, Source: source}
-		if value.Kind == yaml.SequenceNode {
-			s.List = []string{}
-			for _, item := range value.Content {
-				if item = resolveAlias(item); !isValue(item) {
-					return fmt.Errorf("%s: each item of %q needs one value", source, key.Value)
-				}
-				s.List = append(s.List, item.Value)
-			}
-		} else if !isValue(value) {
-			return fmt.Errorf("%s: %q needs one value, written as for the flag", source, key.Value)
-		}
-		into[key.Value] = s
-	}
-	return nil
-}
-
-func resolveAlias(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
-
-func isValue(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag != "!!null" }
-
-func (settingsFile) Marshal(map[string]any) ([]byte, error) { return nil, errors.ErrUnsupported }

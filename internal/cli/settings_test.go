@@ -46,11 +46,25 @@ func TestSettingsFilesAsPeopleSaveThem(t *testing.T) {
 		"\ufeffcluster: 1.10\r\n\r\nregion: 007\r\n",
 		"# east\n---\ncluster: '1.10'  \n---\nregion: 007 # ours\n---\n",
 		`{"cluster": "1.10", "region": "007"}`,
+		utf16("cluster: 1.10\r\nregion: 007\r\n"),
+		"cluster:\t1.10\t\nregion: |\n  007\n",
 	} {
 		c, err := parseSettings(t, "--config", writeSettings(t, text))
 		require.NoError(t, err, text)
 		require.Equal(t, []string{"1.10", "007"}, []string{c.Cluster, c.Region}, text)
 	}
+}
+
+func TestValuesMeanWhatTheyWouldInAShell(t *testing.T) {
+	t.Setenv("HOME", "/home/ann")
+	t.Setenv("LONGHAUL_CLUSTER", "east\r")
+	t.Setenv("KUBERNETES_SERVICE_HOST", "kubernetes")
+	for _, name := range []string{"SERVICE_HOST", "SERVICE_PORT_HTTP", "PORT", "EAST_PORT_6650_TCP_ADDR"} {
+		t.Setenv(envPrefix+name, "x")
+	}
+	c, err := parseSettings(t, "--config", writeSettings(t, "data-dir: ~/data\nsuperusers: admin, ops\ninsecure: Yes\nlisten: off"))
+	require.NoError(t, err)
+	require.Equal(t, []any{"east", "/home/ann/data", []string{"admin", "ops"}, true, node.Off}, []any{c.Cluster, c.DataDir, c.Auth.Superusers, c.Insecure, c.Listen})
 }
 
 func TestListsInSettingsFiles(t *testing.T) {
@@ -84,13 +98,25 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"cluster: [a, b]":              `"cluster" needs one value, not a list`,
 		"client-ranges: [[a]]":         `each item of "client-ranges"`,
 		"cluster=a":                    "node.yaml:1: want lines such as",
+		"just words":                   "node.yaml:1: want lines such as",
+		"Clustre: a":                   `did you mean "cluster"`,
+		"roles:\n\t- broker":           "node.yaml:2: the line is indented with a tab",
+		"cluster:\u00a0a":              "node.yaml:1: the line has a no-break space",
+		"data-dir: “a”":                "curly quotes",
+		"data-dir: |\n  a\n  b":        "several lines",
+		"# caf\xe9\ncluster: a":        "node.yaml:1: the line is not UTF-8",
+		"c\x00l\x00":                   "as UTF-16 does",
+		`data-dir: "C:\data"`:          "single ones",
+		"listen: [::1]:6650":           "put the value of listen in quotes",
+		"memory: 1,5GB":                "without a comma",
+		utf16("\r\ndata-dir:x\r\n"):    "node.yaml:2: a space is missing",
 		"cluster: 'a":                  "node.yaml: yaml:",
 	} {
 		_, err := parseSettings(t, "--config", writeSettings(t, text))
 		require.ErrorContains(t, err, reason)
 	}
 	t.Setenv("LONGHAUL_DATADIR", "x")
-	mustRefuse(t, exitUsage, `LONGHAUL_DATADIR: unknown setting "datadir"`, standaloneArgs(t)...)
+	mustRefuse(t, exitUsage, `LONGHAUL_DATADIR: unknown setting "datadir"; did you mean "LONGHAUL_DATA_DIR"`, standaloneArgs(t)...)
 }
 
 func standaloneArgs(t *testing.T, more ...string) []string {

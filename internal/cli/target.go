@@ -39,20 +39,57 @@ type target struct {
 	Key   string `json:"tls_key,omitempty"`
 }
 
-// addFlags leaves the variables out of the defaults, which --help would show.
-func (t *target) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&t.URL, "url", "", "a node's admin `URL`; also "+urlVariable+" (default "+defaultURL+")")
-	flags.StringVar(&t.Token, "token", "", "log in with this `token`, or the one in file:PATH; also "+tokenVariable)
-	flags.StringVar(&t.Basic, "basic", "", "log in with this `user:password`, or the one in file:PATH; also "+basicVariable)
-	flags.StringVar(&t.CA, "tls-ca", "", "PEM `file` with the authorities to trust (default: the system's); also "+caVariable)
-	flags.StringVar(&t.Cert, "tls-cert", "", "PEM `file` with a client certificate")
-	flags.StringVar(&t.Key, "tls-key", "", "PEM `file` with the key of --tls-cert")
+// addTargetFlags leaves the variables out of the defaults, which --help would show.
+func addTargetFlags(flags *pflag.FlagSet) {
+	flags.String("url", "", "a node's admin `URL`; also "+urlVariable+" (default "+defaultURL+")")
+	flags.String("token", "", "log in with this `token`, or the one in file:PATH; also "+tokenVariable)
+	flags.String("basic", "", "log in with this `user:password`, or the one in file:PATH; also "+basicVariable)
+	flags.String("tls-ca", "", "PEM `file` with the authorities to trust (default: the system's); also "+caVariable)
+	flags.String("tls-cert", "", "PEM `file` with a client certificate")
+	flags.String("tls-key", "", "PEM `file` with the key of --tls-cert")
 }
 
+// variable leaves out the space around a value, such as the CR of a file saved on Windows.
+func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
 func targetFromVariables() target {
-	return target{
-		URL: cmp.Or(os.Getenv(urlVariable), defaultURL), Token: os.Getenv(tokenVariable), Basic: os.Getenv(basicVariable), CA: os.Getenv(caVariable),
+	return target{URL: variable(urlVariable), Token: variable(tokenVariable), Basic: variable(basicVariable), CA: variable(caVariable)}
+}
+
+func targetFromFlags(flags *pflag.FlagSet) target {
+	text := func(name string) string { return flags.Lookup(name).Value.String() }
+	return target{URL: text("url"), Token: text("token"), Basic: text("basic"), CA: text("tls-ca"), Cert: text("tls-cert"), Key: text("tls-key")}
+}
+
+// chooseTarget returns the target of a remote command, and the name of the context
+// that it comes from, if any. Flags win over a named context, which takes the place
+// of the variables. The current context applies only if nothing names a node, so
+// that its credentials never go to another by accident.
+func chooseTarget(flags *pflag.FlagSet) (t target, context string, err error) {
+	// An empty variable in a script must not lead to another node, or another role.
+	for _, name := range []string{"url", "token", "basic", "context"} {
+		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return t, "", usagef("--%s is empty", name)
+		}
 	}
+	given, base := targetFromFlags(flags), targetFromVariables()
+	switch context = cmp.Or(flags.Lookup("context").Value.String(), variable(contextVariable)); {
+	case context != "" && base.URL != "" && given.URL == "" && !flags.Changed("context"):
+		err = usagef("%s and %s both name a node; unset one, or choose with --context or --url", contextVariable, urlVariable)
+	case context != "":
+		base, err = loadContext(context)
+	case given.URL+base.URL == "" && !flags.Changed("service-url"):
+		if context, err = currentContext(); context != "" {
+			var saved target
+			saved, err = loadContext(context)
+			base = base.over(saved)
+		}
+	}
+	t = given.over(base).over(target{URL: defaultURL})
+	if err == nil && given.CA+given.Cert != "" && !strings.HasPrefix(t.URL, "https:") && !flags.Changed("service-url") {
+		err = usagef("--tls-ca and --tls-cert need an https:// --url, not %s", t.URL)
+	}
+	return t, context, err
 }
 
 // over fills in from base what t leaves out. A way to log in replaces all of base's.

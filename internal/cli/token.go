@@ -24,6 +24,9 @@ func newTokenCommand() *cobra.Command {
 
 Nodes keep no list of tokens, so there are none to list or delete. To shut one out
 before it expires, revoke its role's permissions or replace the key.`
+	const stateless = "a token is a signed text, of which nodes keep no list\n" +
+		"'longhaul namespace describe NS' shows which roles have rights, and 'longhaul namespace revoke NS ROLE' shuts one out"
+	cmd.Annotations = map[string]string{"list": stateless, "delete": stateless}
 	return cmd
 }
 

@@ -85,12 +85,14 @@ func newTopicTrimCommand() *cobra.Command {
 const compactionPoll = 200 * time.Millisecond
 
 func newTopicCompactCommand() *cobra.Command {
-	return topicChange(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "compact TOPIC",
 		Short:   "Give readers of the compacted topic only the latest message of each key",
 		Long:    "Give readers of the compacted topic only the latest message of each key.\nIt waits for the end. After a signal the compaction goes on.",
 		Example: "  longhaul topic compact settings",
-	}, "compacted", func(api *client.Client, ctx context.Context, topic names.Topic) error {
+	}
+	return topicChange(cmd, "compacted", func(api *client.Client, ctx context.Context, topic names.Topic) error {
+		defer spin(cmd.ErrOrStderr(), "Compacting")()
 		if err := api.Compact(ctx, topic); err != nil {
 			return err
 		}

@@ -38,7 +38,9 @@ func newLinkVerifyCommand() *cobra.Command {
 		if o.Wait < 0 || o.Wait > client.MaxVerifyWait {
 			return usagef("--wait must be from 0s to %s", client.MaxVerifyWait)
 		}
+		stop := spin(cmd.ErrOrStderr(), "Comparing")
 		found, err := api.Verify(cmd.Context(), args[0], o)
+		stop()
 		if err != nil {
 			return err
 		}

@@ -185,6 +185,9 @@ func (r *regions) testEveryDoor(t *testing.T) {
 			require.Equal(t, http.StatusTemporaryRedirect, response.StatusCode, call)
 			require.Contains(t, []string{r.east.AdminURL() + call[1], r.central.AdminURL() + call[1]}, response.Header.Get("Location"))
 		}
+		browsed, err := client.New(r.west.AdminURL()).Browse(t.Context(), name, "", 0, 1)
+		require.NoError(t, err, "the client asks the broker that is named")
+		require.Len(t, browsed, 1)
 		for kind, suffix := range map[string]string{"producer": "", "consumer": "/s", "reader": ""} {
 			_, status := tryWebSocket(t, r.west, kind, name, suffix)
 			require.Equal(t, http.StatusTemporaryRedirect, status, kind)

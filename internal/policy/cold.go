@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Goal is what the placement of a namespace's topics aims at.
@@ -65,9 +66,14 @@ var (
 	bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
 	// prefixPart has the characters that every S3 server takes as they are.
 	prefixPart = regexp.MustCompile(`^[A-Za-z0-9_=-][A-Za-z0-9._=-]*$`)
-	// Whether a region exists is for the cluster to say.
-	regionName = regexp.MustCompile(`^[^\s\p{C},/]{1,255}$`)
+	// A repeat count in place of + would take 10 ms to compile, at every start.
+	regionName = regexp.MustCompile(`^[^\s\p{C},/]+$`)
 )
+
+// isRegionName checks only the form. Whether a region exists is for the cluster to say.
+func isRegionName(s string) bool {
+	return utf8.RuneCountInString(s) <= 255 && regionName.MatchString(s)
+}
 
 const (
 	maxPrefix  = 256
@@ -77,7 +83,7 @@ const (
 // checkColdTo also drops the slashes at the end of a bucket's address.
 func checkColdTo(to *string) error {
 	if !strings.HasPrefix(*to, s3Scheme) {
-		if !regionName.MatchString(*to) {
+		if !isRegionName(*to) {
 			// It is not quoted, since a URL may hold a password.
 			return invalid("cold segments can go to a region, or to s3://BUCKET/PREFIX; the server's address is the nodes' --s3-endpoint")
 		}
@@ -105,7 +111,7 @@ func checkRegions(regions *[]string) error {
 		return invalid("%d regions are more than %d, the limit", len(*regions), maxRegions)
 	}
 	for _, region := range *regions {
-		if !regionName.MatchString(region) {
+		if !isRegionName(region) {
 			return invalid("%.40q is not the name of a region", region)
 		}
 	}

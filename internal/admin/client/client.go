@@ -1,8 +1,10 @@
 // Package client calls a node's REST API, and defines the JSON that the API and
 // its callers share.
 //
-// Any node answers for the whole cluster, so it follows no redirect, and its
-// credentials go to no other address. Nothing is retried. A refusal is an
+// Any node answers for the whole cluster, except with messages that may not enter
+// its region. It then names a member that may have them, and the client asks that
+// one, never giving up TLS. No other redirect is followed, so credentials go only
+// to the cluster's own nodes. Nothing is retried. A refusal is an
 // *Error; a node that gave no answer is an *UnreachableError. Names are escaped,
 // so any text is safe as a name. A Client may be used from many goroutines.
 package client
@@ -95,6 +97,8 @@ type Error struct {
 	Reason string `json:"reason"`
 	// Detail takes the place of a Reason that is worded for Pulsar's clients.
 	Detail string `json:"detail,omitempty"`
+	// AdminURL, with status 307, is that of the cluster's node to ask instead.
+	AdminURL string `json:"admin_url,omitempty"`
 }
 
 func (e *Error) Error() string { return cmp.Or(e.Detail, e.Reason) }
@@ -118,6 +122,22 @@ func (e *UnreachableError) Unwrap() error { return e.Err }
 
 // call sends request as JSON and decodes the answer into reply. Either may be nil.
 func (c *Client) call(ctx context.Context, method, path string, request, reply any) error {
+	err := c.callAt(ctx, c.url, method, path, request, reply)
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Status == http.StatusTemporaryRedirect && c.mayAsk(refusal.AdminURL) {
+		if err = c.callAt(ctx, refusal.AdminURL, method, path, request, reply); err != nil {
+			return fmt.Errorf("%v: %w", refusal, err)
+		}
+	}
+	return err
+}
+
+// mayAsk says whether an admin URL protects credentials as well as the client's own.
+func (c *Client) mayAsk(adminURL string) bool {
+	return strings.HasPrefix(adminURL, "https://") && !strings.HasPrefix(c.url, "node:") ||
+		strings.HasPrefix(adminURL, "http://") && strings.HasPrefix(c.url, "http:")
+}
+
+func (c *Client) callAt(ctx context.Context, node, method, path string, request, reply any) error {
 	var body []byte
 	if request != nil {
 		var err error
@@ -125,7 +145,6 @@ func (c *Client) call(ctx context.Context, method, path string, request, reply a
 			return err
 		}
 	}
-	node := c.url
 	req, err := http.NewRequestWithContext(ctx, method, node+path, bytes.NewReader(body))
 	if err != nil {
 		return err
