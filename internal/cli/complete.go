@@ -203,7 +203,7 @@ func flagSource(flag *pflag.Flag) source {
 	if s, ok := map[string]source{
 		"context": contextSource, "subscription": subscriptionSource, "replicate": commaSeparated(clusterSource), "cold-to": regionSource,
 		"durability": words("default", "local", "regions=2", "regions=3"), "log-level": words("debug", "info", "warn", "error"),
-		"roles": commaSeparated(words("broker", "store", "meta")), "mode": words("stretched", "linked", "hub"),
+		"log-format": words("text", "json"), "roles": commaSeparated(words("broker", "store", "meta")), "mode": words("stretched", "linked", "hub"),
 	}[flag.Name]; ok {
 		return s
 	}
