@@ -71,7 +71,7 @@ func TestVerifyRefusesMismatchedChains(t *testing.T) {
 	_, a := issue(t)
 	_, b := issue(t)
 	require.NotEqual(t, a.Fingerprint(), b.Fingerprint())
-	for _, chain := range [][]*x509.Certificate{nil, {a.Certificate().Leaf}, {a.Certificate().Leaf, b.ca}, {a.ca, a.ca}, {a.pair.Leaf, a.pair.Leaf}} {
+	for _, chain := range [][]*x509.Certificate{nil, {a.Certificate().Leaf}, {a.Certificate().Leaf, b.ca}, {a.ca, a.ca}, {a.Certificate().Leaf, a.Certificate().Leaf}} {
 		_, err := Verify(chain)
 		require.Error(t, err)
 	}
