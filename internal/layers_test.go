@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"link", "membership", "regional"},
 	{"shadow"},
 	{"failover", "pilot", "proof", "txn"},
-	{"metrics", "pulsar"},
+	{"backup", "metrics", "pulsar"},
 	{"gateway"},
 	{"admin", "console"},
 	{"node"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/backup"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
@@ -46,7 +47,7 @@ var commonStatuses = []errorStatus{
 	{http.StatusTooManyRequests, []error{auth.ErrShare}},
 	{http.StatusNotFound, []error{
 		errNoEndpoint, catalog.ErrTenantNotFound, catalog.ErrNamespaceNotFound, catalog.ErrTopicNotFound, subscription.ErrNotFound, link.ErrNotFound,
-		membership.ErrNotFound,
+		membership.ErrNotFound, backup.ErrNeverRestored,
 	}},
 	{http.StatusConflict, []error{
 		catalog.ErrExists, catalog.ErrNotEmpty, catalog.ErrShape, catalog.ErrShadow, subscription.ErrExists, link.ErrConflict, membership.ErrRefused,

@@ -34,6 +34,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/backup"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/gateway"
@@ -79,6 +80,7 @@ type Options struct {
 	Scheduler *scheduler.Scheduler
 	Pilot     *pilot.Pilot
 	Meta      *meta.Store
+	Backups   *backup.Service
 	// Health returns all of the cluster's conditions, those of links included, and
 	// OwnHealth those that this node knows of without asking another.
 	Health, OwnHealth health.Source

@@ -67,6 +67,7 @@ func (s *server) routes() (all []route) {
 	for _, rt := range slices.Concat(
 		s.clusterRoutes(), s.linkRoutes(), s.nodeRoutes(), s.namespaceRoutes(), s.topicRoutes(), s.subscriptionRoutes(), s.statsRoutes(),
 		s.schemaRoutes(), s.gatewayRoutes(), s.txnRoutes(), s.compactionRoutes(), s.offloadRoutes(), s.failoverRoutes(), s.mapRoutes(), profileRoutes(),
+		s.backupRoutes(),
 		s.consoleRoutes(),
 	) {
 		before, after, both := strings.Cut(rt.pattern, "{domain}")

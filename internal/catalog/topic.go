@@ -25,7 +25,7 @@ const MaxPartitions = policy.MaxPartitions
 type Definition struct {
 	Log segment.LogID `json:"log,string,omitempty"`
 	// LedgerBase is the ledger in the id of the topic's first message. It is the
-	// metadata revision at creation, which is above every ledger of an earlier
+	// metadata's serial at creation, which is above every ledger of an earlier
 	// topic of that name: filling a ledger takes many segments, and each segment
 	// takes a revision. To that the cluster's name adds a number below 2^24, so
 	// that one cluster's ids are unlikely to mean anything in another.
@@ -57,7 +57,7 @@ func now() uint32 { return uint32(time.Now().Unix()) }
 
 func (c *Catalog) newLog() Definition {
 	spread := int64(crc32.ChecksumIEEE([]byte(c.cluster)) >> 8)
-	return Definition{Log: segment.LogID(rand.Uint64() | 1<<63), LedgerBase: c.store.Revision() + 1 + spread, Created: now()}
+	return Definition{Log: segment.LogID(rand.Uint64() | 1<<63), LedgerBase: c.store.Serial() + 1 + spread, Created: now()}
 }
 
 // Cached returns the definition of a plain topic or partition, if this node

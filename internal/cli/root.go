@@ -61,6 +61,8 @@ func newRootCommand() *cobra.Command {
 		newContextCommand(),
 		newCompletionCommand(),
 		newImportCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
 		newPerfCommand(),
 		newVersionCommand(),
 	)

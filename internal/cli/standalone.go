@@ -104,7 +104,6 @@ type readiness struct {
 
 // serve runs a node until the command's context ends.
 func (s *nodeSettings) serve(cmd *cobra.Command) error {
-	ctx := cmd.Context()
 	switch options := (&slog.HandlerOptions{Level: s.logLevel}); s.logFormat {
 	case "text":
 		s.config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
@@ -121,6 +120,11 @@ func (s *nodeSettings) serve(cmd *cobra.Command) error {
 		s.config.ClientRanges = append(s.config.ClientRanges, r)
 	}
 	s.chooseSecureListeners(cmd.Flags())
+	return s.run(cmd)
+}
+
+func (s *nodeSettings) run(cmd *cobra.Command) error {
+	ctx := cmd.Context()
 	n, err := node.Start(ctx, s.config)
 	switch {
 	case errors.Is(err, node.ErrConfig):
@@ -137,6 +141,11 @@ func (s *nodeSettings) serve(cmd *cobra.Command) error {
 	}
 	select {
 	case <-ctx.Done():
+	case <-n.Restored():
+		if err := n.Close(); err != nil {
+			return err
+		}
+		return s.run(cmd)
 	case <-n.Removed():
 		fmt.Fprintf(cmd.ErrOrStderr(), "Node %s was removed from cluster %s, and stops. Its data directory is no longer needed.\n", n.Member().Name, n.Cluster())
 	}

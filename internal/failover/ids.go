@@ -25,6 +25,8 @@ const (
 	maxLedger = 1 << 35
 	// maxNumberings is how many raised numberings are remembered.
 	maxNumberings = 64
+
+	numberingsTable = "numberings"
 )
 
 // ErrUntranslated means that a message id may be from a cluster that cannot be asked.

@@ -75,7 +75,7 @@ type Service struct {
 // Open returns a Service, which knows only of message ids until it is started. The
 // context bounds only the opening.
 func Open(ctx context.Context, o Options) (*Service, error) {
-	numberings, err := meta.NewCachedTable[numbered](ctx, o.Meta, "numberings")
+	numberings, err := meta.NewCachedTable[numbered](ctx, o.Meta, numberingsTable)
 	if err != nil {
 		return nil, fmt.Errorf("load the topics' numberings: %w", err)
 	}

@@ -23,6 +23,16 @@ type Head struct {
 	Deleted bool `json:"deleted,omitempty"`
 }
 
+// LeftBehind reports whether a segment can never again be the log's open one.
+// The zero head, of a log that the metadata does not know, leaves none behind.
+func (h Head) LeftBehind(id segment.ID) bool {
+	if h.Open == nil {
+		return id.Epoch <= h.Epoch
+	}
+	open := h.Open.ID
+	return id.Epoch < open.Epoch || id.Epoch == open.Epoch && id.Counter < open.Counter
+}
+
 // Segment is what the metadata store knows of a segment.
 type Segment struct {
 	ID       segment.ID `json:"id"`
@@ -47,7 +57,8 @@ type Edge struct {
 	Time       int64  `json:"time"`
 }
 
-func edgeAfter(r *segment.Record) Edge {
+// EdgeAfter is the edge that follows a record.
+func EdgeAfter(r *segment.Record) Edge {
 	return Edge{Position: r.Position + 1, Offset: r.EndOffset(), Checkpoint: r.Checkpoint, Time: r.Time}
 }
 

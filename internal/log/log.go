@@ -97,7 +97,7 @@ func (l *Log) nextRecord(body []byte, entries uint32, checkpoint bool, now time.
 	if checkpoint {
 		record.Checkpoint = record.Position
 	}
-	l.next = edgeAfter(&record)
+	l.next = EdgeAfter(&record)
 	return record
 }
 

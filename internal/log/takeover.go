@@ -202,7 +202,7 @@ func (l *Log) adoptTail(t *takeover) {
 	l.next = l.confirmed
 	for i := range t.records {
 		record := &t.records[i]
-		l.next = edgeAfter(record)
+		l.next = EdgeAfter(record)
 		if record.Position < t.confirmed {
 			l.confirmed = l.next
 		} else {

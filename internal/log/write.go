@@ -144,7 +144,7 @@ func (l *Log) confirm(end uint64) {
 		}
 		l.newlyCached += int64(cap(records[i].Body)) + recordOverhead
 	}
-	l.confirmed = edgeAfter(&records[len(records)-1])
+	l.confirmed = EdgeAfter(&records[len(records)-1])
 	l.tellConfirmed, l.stall = true, Stall{}
 }
 

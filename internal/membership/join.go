@@ -28,6 +28,8 @@ type joinRequest struct {
 type Welcome struct {
 	// Authority is the cluster's, with its key, as PEM.
 	Authority []byte `json:"authority"`
+	// Generation is the cluster's.
+	Generation uint64 `json:"generation,omitempty"`
 	// Etcd are the URLs of an external etcd; if there are none, Voters are the
 	// peer URLs of the nodes with the meta role.
 	Etcd   []string `json:"etcd,omitempty"`
@@ -114,5 +116,5 @@ func (r *Roster) welcome(ctx context.Context, request joinRequest) ([]byte, erro
 	} else if err != nil && !errors.Is(err, meta.ErrNotFound) {
 		return nil, err
 	}
-	return json.Marshal(Welcome{Authority: r.options.Authority.MarshalPEM(), Etcd: r.options.Etcd, Voters: Voters(r.View())})
+	return json.Marshal(Welcome{Authority: r.options.Authority.MarshalPEM(), Generation: r.options.Generation, Etcd: r.options.Etcd, Voters: Voters(r.View())})
 }

@@ -37,6 +37,8 @@ type Options struct {
 	Scheduler *scheduler.Scheduler
 	Authority *pki.Authority
 	Transport *transport.Endpoint
+	// Generation is 0 until the cluster's metadata is restored.
+	Generation uint64
 	// Etcd are the URLs of an external etcd; empty if it is embedded.
 	Etcd []string
 	// JoinSecret, if set, admits the nodes that have it too, without a token.

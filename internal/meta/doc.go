@@ -5,7 +5,8 @@
 //
 // # Keys
 //
-// Everything lives under /longhaul/CLUSTER/:
+// Everything lives under /longhaul/CLUSTER/, or after a restore under
+// /longhaul/CLUSTER,GENERATION/:
 //
 //	format                     version of this layout; a newer one is refused
 //	tables/TABLE/KEY           a JSON value
@@ -39,6 +40,8 @@
 // next as well, and the first answer wins. A read four times a second keeps
 // the preference and Available current, and watches follow the preference.
 // That is how they leave a member that is frozen, cut off or leaderless.
+// An etcd whose revision goes back has lost writes, and counts as unavailable
+// from then on.
 //
 // # History
 //

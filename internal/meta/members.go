@@ -18,6 +18,8 @@ const (
 	// change without a word while another is under way.
 	changeTimeout = 3 * time.Second
 	statusTimeout = changeTimeout / 2
+
+	joinersTable = "meta-joiners"
 )
 
 // Member is one member of etcd.
@@ -42,7 +44,7 @@ type Join struct {
 
 // joiners holds names by peer URL. etcd learns a name only from its member,
 // up to several seconds after that has started.
-func (s *Store) joiners() *Table[string] { return NewTable[string](s, "meta-joiners") }
+func (s *Store) joiners() *Table[string] { return NewTable[string](s, joinersTable) }
 
 // Members lists etcd's members by name, linearizably.
 func (s *Store) Members(ctx context.Context) ([]Member, error) {

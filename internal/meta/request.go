@@ -30,6 +30,9 @@ const (
 	pageBytes     = 1 << 20
 )
 
+// errRewound is final for a Store. What such an etcd lacks must not be taken for deleted.
+var errRewound = errors.New("this etcd was emptied or set back, and is not believed; see `longhaul restore --help`")
+
 type outcome[R any] struct {
 	value R
 	err   error
@@ -138,9 +141,19 @@ func (s *Store) unavailable(ctx context.Context) error {
 
 // read runs a linearizable read whose answer may have about size bytes.
 func (s *Store) read(ctx context.Context, r *pb.RangeRequest, size int) (*pb.RangeResponse, error) {
+	seen := s.Revision()
 	answer, err := request[*pb.RangeResponse]{
-		size:    size,
-		attempt: func(ctx context.Context, to *route) (*pb.RangeResponse, error) { return to.read(ctx, r) },
+		size: size,
+		attempt: func(ctx context.Context, to *route) (*pb.RangeResponse, error) {
+			answer, err := to.read(ctx, r)
+			if err == nil && answer.Header.Revision < seen {
+				s.rewound.Store(true)
+			}
+			if s.rewound.Load() {
+				return nil, errRewound
+			}
+			return answer, err
+		},
 	}.run(ctx, s)
 	s.sawRevision(answer.GetHeader().GetRevision())
 	return answer, err
@@ -160,6 +173,8 @@ func (s *Store) write(ctx context.Context, t *pb.TxnRequest, size int) (written,
 			attempts.Add(1)
 			if err := ctx.Err(); err != nil {
 				return nil, err
+			} else if s.rewound.Load() {
+				return nil, errRewound
 			}
 			return to.txn(ctx, t)
 		},

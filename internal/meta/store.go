@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -46,7 +45,9 @@ type Options struct {
 	TLS *tls.Config
 	// Cluster separates the keys of clusters that share an etcd.
 	Cluster string
-	Logger  *slog.Logger
+	// Generation separates the keys of a restored cluster from those that it had before.
+	Generation uint64
+	Logger     *slog.Logger
 }
 
 // Store is a node's connection to etcd.
@@ -63,6 +64,8 @@ type Store struct {
 	closing sync.Once
 
 	revision atomic.Int64
+	base     atomic.Int64 // see Serial
+	rewound  atomic.Bool  // etcd has lost writes that the Store has seen
 	opened   time.Time
 	answered atomic.Int64 // when etcd last answered, as a time.Duration after opened
 	failure  atomic.Pointer[error]
@@ -80,7 +83,7 @@ func Connect(ctx context.Context, o Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		root:   "/longhaul/" + url.PathEscape(o.Cluster) + "/",
+		root:   rootOf(o.Cluster, o.Generation),
 		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		routes: routes,
 		queue:  newQueue(),
@@ -90,6 +93,9 @@ func Connect(ctx context.Context, o Options) (*Store, error) {
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.workers.Go(s.probe)
 	if err := s.checkFormat(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := s.readSerial(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.startLanes()

@@ -33,8 +33,11 @@ type Options struct {
 
 // OpenMembers loads the cluster's members.
 func OpenMembers(ctx context.Context, store *meta.Store) (*meta.CachedTable[Member], error) {
-	return meta.NewCachedTable[Member](ctx, store, "nodes")
+	return meta.NewCachedTable[Member](ctx, store, MembersTable)
 }
+
+// MembersTable is the metadata's table of members, by name.
+const MembersTable = "nodes"
 
 // Map keeps this node's view of the cluster current.
 type Map struct {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/longhaul-mq/longhaul/internal/backup"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
@@ -24,7 +25,7 @@ import (
 //	node.json   the identity below, with the cluster's secret key
 //	tls/        this node's certificate, made anew at each start and renewal
 //	store/      segments, with the store role
-//	meta/       etcd, with the meta role
+//	meta/       etcd, with the meta role; after a restore, meta-GENERATION/
 const (
 	identityFile   = "node.json"
 	identityFormat = 1
@@ -50,6 +51,12 @@ type identity struct {
 	Founder   bool   `json:"founder,omitempty"`
 	// Registered is set once the node has been among the cluster's members.
 	Registered bool `json:"registered,omitempty"`
+
+	// Generation is 0 until the cluster's metadata is restored. Rejoining is set from when
+	// the node learns of a later one until it has registered there.
+	Generation uint64        `json:"generation,omitempty"`
+	Rejoining  bool          `json:"rejoining,omitempty"`
+	Roster     backup.Roster `json:"roster,omitzero"`
 
 	// Etcd is an external etcd. Voters are where the embedded one last was, and
 	// EtcdJoin is how this node's own member entered it.
@@ -85,6 +92,15 @@ func openDataDir(path string) (*dataDir, error) {
 }
 
 func (d *dataDir) join(name string) string { return filepath.Join(d.path, name) }
+
+// metaDir is where the node's member of etcd keeps its data. Those of earlier
+// generations are left alone.
+func (d *dataDir) metaDir() string {
+	if d.Generation == 0 {
+		return d.join("meta")
+	}
+	return d.join(fmt.Sprintf("meta-%d", d.Generation))
+}
 
 func (d *dataDir) load() error {
 	data, err := os.ReadFile(d.join(identityFile))

@@ -56,7 +56,7 @@ func (n *Node) enter(ctx context.Context) (err error) {
 		if len(d.Etcd) > 0 && d.has(netmap.Meta) {
 			return invalid("cluster %s has an external etcd, so no node takes the meta role", welcome.cluster)
 		}
-		d.Cluster, d.Authority, d.Voters = welcome.cluster, string(welcome.Authority), welcome.Voters
+		d.Cluster, d.Authority, d.Voters, d.Generation = welcome.cluster, string(welcome.Authority), welcome.Voters, welcome.Generation
 	default:
 		return invalid("%s holds no node yet: add --init to found a cluster, or --join TOKEN to enter one", d.path)
 	}
@@ -81,7 +81,7 @@ func (n *Node) listenForPeers(context.Context) error {
 	if err != nil {
 		return err
 	}
-	terms := pki.Terms{Node: d.Name, Hosts: []string{cmp.Or(advertise, host)}, Lifetime: c.CertLifetime}
+	terms := pki.Terms{Node: d.Name, Hosts: []string{cmp.Or(advertise, host)}, Generation: d.Generation, Lifetime: c.CertLifetime}
 	if n.certificate, err = n.authority.IssueOn(terms); err != nil {
 		return err
 	}
@@ -134,6 +134,8 @@ func (n *Node) register(ctx context.Context) error {
 		case exists && m.Region != d.Region && !alone:
 			// Segments count their copies by the region that each store had.
 			return invalid("node %s is in region %s, and cannot move to %s; drain and remove it, then join again", d.Name, m.Region, d.Region)
+		case exists && m.Store != self.Store && m.Store != "" && n.backups.Record().Pending():
+			return fmt.Errorf("%s is not the store that this node had; put that back, or restore again with --lost %s", d.join("store"), d.Name)
 		case exists && m.Store != self.Store:
 			if err := n.checkStoreMayGo(ctx); err != nil {
 				return err
@@ -143,11 +145,10 @@ func (n *Node) register(ctx context.Context) error {
 		*m = *self
 		return nil
 	})
-	if err != nil || d.Registered {
+	if err != nil || d.Registered && !d.Rejoining {
 		return err
 	}
-	d.Registered = true
-	return d.save()
+	return n.editDir(func(d *dataDir) { d.Registered, d.Rejoining = true, false })
 }
 
 // checkStoreMayGo lets a new, empty store take the place of this node's old one

@@ -127,12 +127,9 @@ func (n *Node) serveHTTP() {
 			own := health.Collect(n.ownConditions, n.meta.Conditions)
 			return slices.DeleteFunc(own, func(c health.Condition) bool { return c.Subject == "cluster" })
 		},
-		Node: admin.NodeInfo{
-			Name: n.self.Name, Region: n.self.Region, Version: Version, Started: time.Now(),
-			ServiceURL: n.self.ServiceURL, ServiceURLTLS: n.self.ServiceURLTLS, AdminURL: n.self.AdminURL, AdminURLTLS: n.self.AdminURLTLS,
-		},
+		Node: n.info(), Backups: n.backups,
 		Guard: n.guard, CallPeer: n.callPeer(adminService), Hosts: n.config.HTTPHosts,
-		LoopbackOnly: n.authenticator == nil && !n.config.Insecure, Logger: n.logger,
+		LoopbackOnly: n.loopbackOnly(), Logger: n.logger,
 	})
 	n.servePeers(adminService, handler.ServePeer)
 	sampling, stopSampling := context.WithCancel(context.Background())
@@ -142,6 +139,15 @@ func (n *Node) serveHTTP() {
 	n.front.open(console.Handler(handler, handler.AdmitToConsole), n.guard)
 	n.onStop(n.front.close)
 }
+
+func (n *Node) info() admin.NodeInfo {
+	return admin.NodeInfo{
+		Name: n.self.Name, Region: n.self.Region, Version: Version, Started: time.Now(),
+		ServiceURL: n.self.ServiceURL, ServiceURLTLS: n.self.ServiceURLTLS, AdminURL: n.self.AdminURL, AdminURLTLS: n.self.AdminURLTLS,
+	}
+}
+
+func (n *Node) loopbackOnly() bool { return n.authenticator == nil && !n.config.Insecure }
 
 // countSockets returns an http.Server.ConnState that counts each socket against
 // its address. It has no role, because every request brings its own.

@@ -6,6 +6,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,10 +19,12 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/backup"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/link"
+	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/log/upkeep"
 	"github.com/longhaul-mq/longhaul/internal/membership"
@@ -106,8 +109,19 @@ type Node struct {
 	// stopping is set when Close begins, and leaving when the topics start to go.
 	stopping, leaving atomic.Bool
 	removed           chan struct{}
-	// votersMu guards dir once the node runs.
-	votersMu sync.Mutex
+	// dirMu guards rosterSaved, and changes to dir once the peer port is open.
+	dirMu       sync.Mutex
+	rosterSaved time.Time
+
+	backups *backup.Service
+	places  func() []log.Place
+	// view and serving are for the goroutines that run while the node starts.
+	view    atomic.Pointer[netmap.View]
+	serving atomic.Bool
+	// superseded ends when successor has been set to the notice of a later generation.
+	superseded context.Context
+	supersede  context.CancelFunc
+	successor  atomic.Pointer[notice]
 
 	// closers run in reverse order.
 	closers []func() error
@@ -120,17 +134,32 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	for {
+		if n, err := startOnce(ctx, config); err != errAgain { //nolint:errorlint // One that comes with another error is a failure.
+			return n, err
+		}
+	}
+}
+
+func startOnce(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{config: config, logger: config.Logger, metrics: metrics.New(), removed: make(chan struct{})}
 	n.load.Store(n.idleReport(machine.ReadLimits()))
 	n.close = sync.OnceValue(n.runClosers)
+	n.superseded, n.supersede = context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.superseded, cancel)()
 	for _, step := range []func(context.Context) error{
 		n.readGivenCredentials, n.openDataDir, n.listen, n.answerProbes, n.enter, n.openAudit, n.listenForPeers,
-		n.secure, n.answerProbes, n.openStore, n.connectMetadata, n.register, n.startLayers,
+		n.secure, n.answerProbes, n.watchGeneration, n.openStore, n.connectMetadata, n.register, n.awaitRestore, n.startLayers,
 	} {
-		if err := step(ctx); err != nil {
+		if err := step(ctx); errors.Is(err, errAgain) || err != nil && n.superseded.Err() != nil {
+			return nil, cmp.Or(n.Close(), errAgain)
+		} else if err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
 	}
+	n.serving.Store(true)
 	return n, nil
 }
 
@@ -194,33 +223,45 @@ func (n *Node) openDataDir(context.Context) (err error) {
 	return n.dir.adopt(&n.config)
 }
 
-func (n *Node) openStore(context.Context) (err error) {
+func (n *Node) openStore(context.Context) error {
 	if !n.dir.has(netmap.Store) {
 		return nil
 	}
+	if err := n.openStoreOnly(); err != nil {
+		return err
+	}
+	remote.Serve(n.transport, n.store)
+	return nil
+}
+
+func (n *Node) openStoreOnly() (err error) {
 	if n.store, err = store.Open(store.Options{Dir: n.dir.join("store"), MaxBytes: n.config.MaxDisk, Timed: n.metrics.Synced, Logger: n.logger}); err != nil {
 		return err
 	}
 	n.onClose(n.store.Close)
 	n.self.Store = n.store.ID()
-	remote.Serve(n.transport, n.store)
 	return nil
 }
 
-func (n *Node) startLayers(ctx context.Context) (err error) {
+func (n *Node) openMap() {
 	n.background(n.pulse.Run)
 	n.nodes = netmap.New(netmap.Options{
 		Self: n.self.Name, Members: n.members, Transport: n.transport, Report: n.report, Pulse: &n.pulse, Logger: n.logger,
 		Full: func() bool { return n.store != nil && n.store.Full() },
 	})
 	n.onStop(n.nodes.Close)
+	n.keepRoster()
+}
+
+func (n *Node) startLayers(ctx context.Context) (err error) {
+	n.openMap()
 	if n.scheduler, err = scheduler.New(ctx, n.meta, n.nodes, n.catalog, n.logger); err != nil {
 		return err
 	}
 	n.nodes.ServeForwarding(func(ns string) bool { return n.scheduler.Admits(names.Namespace(ns), n.self.Region) })
 	n.roster = membership.Open(membership.Options{
 		Meta: n.meta, Members: n.members, Nodes: n.nodes, Catalog: n.catalog, Scheduler: n.scheduler,
-		Authority: n.authority, Transport: n.transport, Etcd: n.dir.Etcd, JoinSecret: n.joinSecret,
+		Authority: n.authority, Transport: n.transport, Etcd: n.dir.Etcd, Generation: n.dir.Generation, JoinSecret: n.joinSecret,
 	})
 	// Until its first answers the node would put new segments on too few stores,
 	// and keep topics that belong elsewhere.
@@ -232,6 +273,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.broker = topic.NewBroker(topic.Options{
 		Node: n.self.Name, Catalog: n.catalog, Cluster: n.scheduler, Stores: stores, Archive: n.tier,
 		Memory: n.config.Memory, SegmentBytes: n.config.segmentBytes(), Timed: n.metrics.Confirmed, Logger: n.logger,
+		KeepsAll: func() bool { return n.backups.Record().Phase == backup.Done },
 	})
 	n.router = shadow.NewRouter(shadow.Options{
 		Broker: n.broker, Catalog: n.catalog, Scheduler: n.scheduler, Nodes: n.nodes, Transport: n.transport, Stores: stores,
@@ -318,7 +360,8 @@ func (n *Node) handOver() error {
 	n.router.Retire()
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
-	if err := n.broker.Close(ctx); err != nil {
+	defer context.AfterFunc(n.superseded, cancel)() // The old metadata takes no more handovers.
+	if err := n.broker.Close(ctx); err != nil && n.superseded.Err() == nil {
 		n.logger.Warn("not every topic was handed over; its next owner recovers it, and nothing acknowledged is lost", "error", err)
 	}
 	return nil

@@ -149,7 +149,7 @@ func (n *Node) conditions() []health.Condition {
 // sharedConditions are those of conditions that are neither about links nor
 // gathered from other nodes.
 func (n *Node) sharedConditions() []health.Condition {
-	return health.Collect(n.ownConditions, n.meta.Conditions, n.scheduler.Conditions, n.pilot.Conditions, n.pairing().Conditions)
+	return health.Collect(n.ownConditions, n.backups.Conditions, n.meta.Conditions, n.scheduler.Conditions, n.pilot.Conditions, n.pairing().Conditions)
 }
 
 // unready says why the node should get no clients, or nothing. Only what is wrong

@@ -12,12 +12,17 @@ import (
 func (n *Node) startTier() {
 	stores := remote.New(n.nodes, n.store, transport.Bulk)
 	n.onStop(stores.Close)
+	n.tier = n.newTier(stores)
+	n.background(n.tier.Run)
+}
+
+func (n *Node) newTier(stores *remote.Stores) *tier.Service {
 	open := n.config.OpenBucket
 	if open == nil {
 		open = n.config.S3.Open
 	}
-	n.tier = tier.New(tier.Options{
-		Meta: n.meta, Catalog: n.catalog, Stores: stores, Cluster: string(n.authority.Fingerprint())[:16], Open: open,
+	return tier.New(tier.Options{
+		Meta: n.meta, Catalog: n.catalog, Stores: stores, Cluster: string(n.authority.Fingerprint())[:16], Generation: n.dir.Generation, Open: open,
 		Leads: func() bool {
 			v := n.nodes.View()
 			live := v.Where(func(other *netmap.Node) bool { return other.Has(netmap.Broker) && other.Presence != netmap.Absent })
@@ -25,5 +30,4 @@ func (n *Node) startTier() {
 		},
 		Memory: n.config.Memory, Logger: n.logger,
 	})
-	n.background(n.tier.Run)
 }

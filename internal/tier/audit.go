@@ -20,6 +20,7 @@ const (
 	maxListing = 6 * time.Hour
 	// forgetPlaceAfter is how long after its last upload an empty place is still listed.
 	forgetPlaceAfter = 30 * 24 * time.Hour
+	placesTable      = "object-places"
 	nameLength       = 3*16 + 2
 )
 
@@ -132,7 +133,7 @@ func (s *Service) audit(ctx context.Context, place log.Place) (forgotten bool, e
 		}
 	}
 	for name := range sizes {
-		if states[name] == "" && err == nil {
+		if states[name] == "" && s.madeHere(name) && err == nil {
 			err = at.send(ctx, 0, func(ctx context.Context) error { return at.bucket.Delete(ctx, at.folder+name) })
 		}
 	}

@@ -34,7 +34,8 @@
 //
 // CLUSTER is from the fingerprint of the cluster's authority, LOG is the log's id
 // and FIRST the first position, each as 16 hexadecimal digits. No name of a tenant,
-// namespace or topic is part of a key.
+// namespace or topic is part of a key. RANDOM starts with 8 digits of the cluster's
+// generation: an object from before a restore is never deleted for lack of a record.
 //
 // # Objects
 //

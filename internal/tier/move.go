@@ -123,7 +123,7 @@ func (s *Service) move(ctx context.Context, run []log.Segment, due topic.Cooling
 	if err := s.discardEarlier(ctx, id, at.place, due.Epoch); err != nil {
 		return err
 	}
-	name := fmt.Sprintf("%s/%016x-%016x", id, run[0].First, rand.Uint64())
+	name := fmt.Sprintf("%s/%016x-%s%08x", id, run[0].First, s.tag(), rand.Uint32())
 	intent := record{Place: at.place, State: uploading, Epoch: due.Epoch, Started: time.Now().UnixMilli()}
 	revision, err := s.o.Meta.Commit(ctx, []meta.Guard{s.records.At(name, 0)},
 		s.records.Put(name, intent), s.places.Put(placeKey(at.place), usedPlace{Place: at.place, Used: intent.Started}))

@@ -34,6 +34,8 @@ type Options struct {
 	Stores log.Stores
 	// Cluster is 16 hexadecimal digits that no other cluster has.
 	Cluster string
+	// Generation is the cluster's: 0 until its metadata is restored.
+	Generation uint64
 	// Open is like bucket.Settings.Open.
 	Open func(endpoint, region, name string) (bucket.Bucket, error)
 	// Leads reports whether this node sweeps for the whole cluster. Several may.
@@ -79,7 +81,7 @@ type Service struct {
 func New(o Options) *Service {
 	s := &Service{
 		o: o, logs: o.Catalog.Logs(), follower: o.Catalog.Logs().Follow(),
-		records: meta.NewTable[record](o.Meta, "objects"), places: meta.NewTable[usedPlace](o.Meta, "object-places"),
+		records: meta.NewTable[record](o.Meta, "objects"), places: meta.NewTable[usedPlace](o.Meta, placesTable),
 		patience: patience, partBytes: partBytes,
 		cache: cache{limit: o.Memory / 16, items: map[itemKey]*item{}},
 		sites: map[log.Place]*site{}, jobs: map[*topic.Topic]*job{}, trimmed: map[segment.LogID]bool{},

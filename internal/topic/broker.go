@@ -42,6 +42,8 @@ type Options struct {
 	// SegmentBytes is the size at which segments are sealed; 0 for the default.
 	// Space is freed a segment at a time.
 	SegmentBytes int64
+	// KeepsAll, if set, reports whether retention is to free nothing for now.
+	KeepsAll func() bool
 	// Timed, if set, hears how long some of the writes took to be confirmed.
 	Timed  func(time.Duration)
 	Logger *slog.Logger
@@ -62,11 +64,12 @@ type Observer struct {
 
 // Broker holds the topics that one node owns.
 type Broker struct {
-	catalog *catalog.Catalog
-	cluster Cluster
-	archive Archive
-	env     *log.Env
-	logger  *slog.Logger
+	catalog  *catalog.Catalog
+	cluster  Cluster
+	archive  Archive
+	keepsAll func() bool
+	env      *log.Env
+	logger   *slog.Logger
 
 	unconfirmed *semaphore.Weighted
 	topicShare  int64
@@ -105,7 +108,7 @@ func NewBroker(o Options) *Broker {
 		o.SegmentBytes = defaultSegmentBytes
 	}
 	b := &Broker{
-		catalog: o.Catalog, cluster: o.Cluster, archive: o.Archive, logger: o.Logger, timed: o.Timed,
+		catalog: o.Catalog, cluster: o.Cluster, archive: o.Archive, logger: o.Logger, timed: o.Timed, keepsAll: o.KeepsAll,
 		env: &log.Env{
 			Node: o.Node, Stores: o.Stores, Archive: o.Archive, Metadata: o.Catalog.Logs(), Clock: log.SystemClock{},
 			Cache: log.NewCache(o.Memory / 16), Random: rand.Uint64, SegmentBytes: o.SegmentBytes,

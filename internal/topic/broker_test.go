@@ -183,14 +183,14 @@ func FuzzReplay(f *testing.F) {
 	s := fresh()
 	require.NoError(f, s.replay(&segment.Record{Entries: 1, Body: run}))
 	f.Add(run, uint32(1))
-	f.Add(s.checkpoint(0), uint32(0))
+	f.Add(s.checkpoint(nil, 0), uint32(0))
 	f.Fuzz(func(t *testing.T, body []byte, entries uint32) {
 		s := fresh()
 		if s.replay(&segment.Record{Entries: entries, Body: body}) != nil {
 			return
 		}
 		restored := fresh()
-		require.NoError(t, restored.replay(&segment.Record{Body: s.checkpoint(0)}))
+		require.NoError(t, restored.replay(&segment.Record{Body: s.checkpoint(nil, 0)}))
 		require.Equal(t, s.own, restored.own)
 		require.Equal(t, s.holds, restored.holds)
 	})

@@ -53,6 +53,9 @@ func (t *Topic) replay(end log.Edge) {
 		return
 	}
 	t.phase, t.next, t.confirmed = serving, end, end.Position
+	if end.Position == 0 && t.name.Persistent() {
+		t.checkpoint() // for its label
+	}
 	t.horizon.end = end.Offset
 	t.reveal(t.nextHorizon())
 	if t.state.tenure.held {

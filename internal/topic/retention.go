@@ -55,6 +55,8 @@ func (t *Topic) keepAt(now time.Time) keep {
 	switch r := t.Policy().Retention; {
 	case t.IsJournal():
 		return keep{}
+	case t.broker.keepsAll != nil && t.broker.keepsAll():
+		return keep{bytes: -1}
 	case r.Time < 0:
 		return keep{bytes: r.Bytes, outgrown: t.outgrown(r.Bytes)}
 	default:

@@ -27,7 +27,7 @@ func (t *Topic) checkpointIfDue() {
 }
 
 func (t *Topic) checkpoint() {
-	body := t.state.checkpoint(t.checkpointSize)
+	body := t.state.checkpoint(t.label(), t.checkpointSize)
 	t.next = t.log.Append(body, 0, true)
 	t.sinceCheckpoint, t.checkpointSize, t.holdsChanged = 0, len(body), false
 }

@@ -16,6 +16,7 @@ import (
 //
 // A checkpoint holds, in the notation of record.go:
 //
+//	the Label, as JSON
 //	messages, bytes
 //	count, then each: origin, mark
 //	data end; count, then each gap: origin, from, end, reason
@@ -99,8 +100,8 @@ func (s *state) readHolds(d *varint.Decoder) {
 	}
 }
 
-func (s *state) checkpoint(sizeHint int) []byte {
-	b := newBody(kindCheckpoint, sizeHint+sizeHint/8+64)
+func (s *state) checkpoint(label []byte, sizeHint int) []byte {
+	b := varint.AppendBlob(newBody(kindCheckpoint, max(sizeHint+sizeHint/8, len(label))+64), label)
 	b = binary.AppendUvarint(binary.AppendUvarint(b, s.messages), s.bytes)
 	b = appendOriginMark(binary.AppendUvarint(b, uint64(len(s.copied)+1)), s.origin, s.own)
 	for origin, mark := range s.copied {
@@ -116,7 +117,7 @@ func (s *state) checkpoint(sizeHint int) []byte {
 
 // checkpointMark returns an origin's mark in a checkpoint.
 func checkpointMark(d *varint.Decoder, origin Origin) Mark {
-	_, _ = d.Number(), d.Number()
+	_, _, _ = d.Blob(), d.Number(), d.Number()
 	for range d.Count() {
 		if other, mark := readOriginMark(d); other == origin {
 			return mark
@@ -126,7 +127,7 @@ func checkpointMark(d *varint.Decoder, origin Origin) Mark {
 }
 
 func (s *state) restore(d *varint.Decoder) error {
-	s.messages, s.bytes = d.Number(), d.Number()
+	_, s.messages, s.bytes = d.Blob(), d.Number(), d.Number()
 	for range d.Count() {
 		s.setMark(readOriginMark(d))
 	}

@@ -22,7 +22,7 @@ func (k *Keeper) collect(held []store.Held, heads map[segment.LogID]log.Head, st
 	var garbage, erased []segment.ID
 	for _, h := range held {
 		head := heads[h.ID.Log]
-		unneeded := mine[h.ID] == nil && leftBehind(h.ID, head)
+		unneeded := mine[h.ID] == nil && head.LeftBehind(h.ID)
 		if h.ID.IsTrailing() {
 			start, hasSealed := starts[h.ID.Log]
 			if !hasSealed && head.Open != nil {
@@ -69,14 +69,4 @@ func (k *Keeper) dropDeleted(ctx context.Context) error {
 	maps.DeleteFunc(k.rotten, func(id segment.ID, _ time.Time) bool { return slices.Contains(deleted, id.Log) })
 	k.freed.Store(through)
 	return nil
-}
-
-// leftBehind reports whether a segment can never again be the log's open one.
-// The zero head, of a log that the metadata does not know, leaves none behind.
-func leftBehind(id segment.ID, head log.Head) bool {
-	if head.Open == nil {
-		return id.Epoch <= head.Epoch
-	}
-	open := head.Open.ID
-	return id.Epoch < open.Epoch || id.Epoch == open.Epoch && id.Counter < open.Counter
 }
