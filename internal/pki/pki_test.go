@@ -44,7 +44,7 @@ func TestCertificateServesBothEndsDespiteWrongClocks(t *testing.T) {
 	_, id := issue(t, hosts...)
 	for _, host := range hosts {
 		for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-			for _, days := range []int{-30, 0, 3650} {
+			for _, days := range []int{-30, 0, 29} {
 				_, err := id.Certificate().Leaf.Verify(x509.VerifyOptions{
 					Roots: id.Roots(), DNSName: host, KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: time.Now().AddDate(0, 0, days),
 				})
@@ -109,4 +109,21 @@ func TestSaveAndLoad(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, id.current.Load().pem[:300], 0o600))
 	_, err = Load(dir)
 	require.ErrorContains(t, err, path)
+}
+
+func TestRenewalReachesConfigsThatExist(t *testing.T) {
+	ca, _ := issue(t)
+	terms := Terms{Node: "n1", Generation: 7, Lifetime: time.Hour}
+	id, err := ca.IssueOn(terms)
+	require.NoError(t, err)
+	require.EqualValues(t, 7, id.Generation())
+	config, before := id.Present(new(tls.Config)), id.Certificate().Leaf
+	terms.Lifetime *= 2
+	require.NoError(t, id.Renew(ca, terms))
+	shown, err := config.GetCertificate(nil)
+	require.NoError(t, err)
+	require.True(t, shown.Leaf.NotAfter.After(before.NotAfter))
+	require.NotEqual(t, before.PublicKey, shown.Leaf.PublicKey)
+	terms.Generation++
+	require.Error(t, id.Renew(ca, terms))
 }

@@ -66,7 +66,7 @@ func TestRestoreFromABackupFindsWhatCameAfterIt(t *testing.T) {
 	require.Equal(t, sent[orders][700], strings.TrimSpace(string(longhaul(t, east, "consume", orders, "--subscription=billing", "--count=1"))))
 	sent.publish(t, east, "shop/new/events-partition-2", 1)
 	outcomes := map[string]backup.Outcome{}
-	for _, note := range answerTo[backup.Record](t, east, runbook(t, "restore report")).Notes {
+	for _, note := range ask[backup.Record](t, east, runbook(t, "restore report")...).Notes {
 		outcomes[note.Topic.Path()] = note.Outcome
 	}
 	require.Equal(t, map[string]backup.Outcome{
@@ -74,42 +74,43 @@ func TestRestoreFromABackupFindsWhatCameAfterIt(t *testing.T) {
 	}, outcomes)
 	longhaul(t, east, runbook(t, "restore accept")...)
 	awaitCopies(t, east, orders, "east", "central", "west")
-	awaitHealth(t, east)
+	awaitSound(t, east)
 	require.NoError(t, d.AwaitVoters(patiently(t)))
 }
 
 func TestRestoreFromTheLastVoter(t *testing.T) {
 	t.Parallel()
-	d := start(t, demo.NodeSpec{Name: "east-1", Region: "east"}, demo.NodeSpec{Name: "central-1", Region: "central"}, demo.NodeSpec{Name: "west-1", Region: "west"},
-		demo.NodeSpec{Name: "south-1", Region: "south", Roles: []netmap.Role{netmap.Broker, netmap.Store}})
-	east, south, sent := d.Node("east-1"), d.Node("south-1"), acked{}
+	d := start(t, demo.NodeSpec{Name: "east-1", Region: "east"}, demo.NodeSpec{Name: "central-1", Region: "central"},
+		demo.NodeSpec{Name: "west-1", Region: "west", Roles: []netmap.Role{netmap.Meta, netmap.Broker}},
+		demo.NodeSpec{Name: "west-2", Region: "west", Roles: []netmap.Role{netmap.Broker, netmap.Store}})
+	east, other, sent := d.Node("east-1"), d.Node("west-2"), acked{}
 	restore := runbook(t, "restore --data-dir", "/var/lib/longhaul", east.DataDir)
 	sent.publish(t, east, orders, 10)
 	require.NoError(t, d.Kill(east.Name))
-	eventually(t, func(c *assert.CollectT) { longhaul(c, south, "tenant", "create", "elected") })
+	eventually(t, func(c *assert.CollectT) { longhaul(c, other, "node", "token") }) // etcd has a leader again.
 	output, err := offline(t, restore...)
 	require.Error(t, err)
 	require.Contains(t, output, "still has working metadata")
 
-	// The survivor's copy is now behind, and only south-1 has these.
-	send(newProducer(t, south, orders), "taken-over").comes(t)
+	// The survivor's copy is now behind, and of the stores that survive only west-2 has these.
+	send(newProducer(t, other, orders), "taken-over").comes(t)
 	sent[orders] = append(sent[orders], "taken-over")
-	sent.publish(t, south, "later", 10)
+	sent.publish(t, other, "later", 10)
 	for topic := range sent {
-		awaitCopiesIn(t, south, topic, "south")
+		awaitCopiesIn(t, other, topic, "west")
 	}
 	require.NoError(t, d.Kill("central-1"))
 	require.NoError(t, d.Kill("west-1"))
-	awaitCritical(t, south, "meta-unavailable")
+	awaitCritical(t, other, "meta-unavailable")
 	output, err = offline(t, restore...)
 	require.NoError(t, err, output)
-	pid := south.PID()
+	pid := other.PID()
 	startAll(t, d, east.Name)()
-	eventually(t, func(c *assert.CollectT) { longhaul(c, south, "restore", "accept") })
-	require.Equal(t, pid, south.PID(), "it rejoined by itself")
-	sent.goOn(t, south)
+	eventually(t, func(c *assert.CollectT) { longhaul(c, other, "restore", "accept") })
+	require.Equal(t, pid, other.PID(), "it rejoined by itself")
+	sent.goOn(t, other)
 
-	// Together the old voters would be a majority, with stores in two regions.
+	// Together the old voters would be a majority.
 	refusals := make(chan error)
 	for _, name := range []string{"central-1", "west-1"} {
 		go func() { refusals <- d.Start(t.Context(), name) }()
@@ -118,7 +119,7 @@ func TestRestoreFromTheLastVoter(t *testing.T) {
 		require.ErrorContains(t, <-refusals, "restored without this node")
 	}
 	sent.goOn(t, east)
-	awaitHealth(t, east)
+	awaitSound(t, east)
 }
 
 func awaitCopiesIn(t *testing.T, at *demo.Node, topic, region string) {
