@@ -12,8 +12,7 @@ import (
 
 func (s *server) backupRoutes() []route {
 	return []route{
-		// It is a POST because it hands out the cluster's key, which is worth auditing.
-		prompt("POST "+own+"/backup", auth.Operate, s.takeBackup),
+		prompt("GET "+own+"/backup", auth.Operate, s.takeBackup),
 		handle("GET "+own+"/restore", auth.Operate, s.restoreReport),
 		handle("POST "+own+"/restore/accept", auth.Operate, func(r *http.Request) (any, error) { return s.Backups.Accept(r.Context()) }),
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/meta"
+	"github.com/longhaul-mq/longhaul/internal/metrics"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -42,7 +43,7 @@ type Restoration struct {
 // Restore starts a new generation of a cluster on one node. The rest happens when that
 // node is started. Until the last step, the directory is as it was.
 func Restore(ctx context.Context, r Restoration) (_ *backup.Plan, err error) {
-	n := &Node{config: r.Config, logger: cmp.Or(r.Config.Logger, slog.New(slog.DiscardHandler))}
+	n := &Node{config: r.Config, metrics: metrics.New(), logger: cmp.Or(r.Config.Logger, slog.New(slog.DiscardHandler))}
 	defer func() { err = errors.Join(err, n.runClosers()) }()
 	if _, err := os.Stat(r.Config.DataDir); err != nil && r.Backup == nil {
 		return nil, invalid("--data-dir: %v", err)
@@ -190,10 +191,11 @@ func (n *Node) awaitRestore(ctx context.Context) error {
 	stores := remote.New(n.nodes, n.store, transport.Live)
 	n.onStop(stores.Close)
 	n.guard = n.newGuard()
-	n.serveHandler(admin.NewRestoringHandler(admin.Options{
+	n.front.open(admin.NewRestoringHandler(admin.Options{
 		Catalog: n.catalog, Node: n.info(), Guard: n.guard, Hosts: n.config.HTTPHosts, LoopbackOnly: n.loopbackOnly(), Logger: n.logger,
 		Backups: n.backups, Health: func() []health.Condition { return health.Collect(n.backups.Conditions, n.meta.Conditions) },
-	}, n.nodes.Refresh))
+	}, n.nodes.Refresh), n.guard)
+	n.onStop(n.front.close)
 	return cmp.Or(n.backups.Reconcile(ctx, backup.Options{
 		Node: n.self.Name, Store: n.store, Members: n.members, Nodes: n.nodes, Stores: stores, Catalog: n.catalog, Tier: n.newTier(stores), Logger: n.logger,
 	}), errAgain)

@@ -13,7 +13,7 @@ import (
 
 // Backup starts to download a backup, which may take any time. The size is -1 if it is unknown.
 func (c *Client) Backup(ctx context.Context) (_ io.ReadCloser, size int64, _ error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/longhaul/v1/backup", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/longhaul/v1/backup", nil)
 	if err != nil {
 		return nil, 0, err
 	} else if err := c.credentials.Authorize(req); err != nil {
