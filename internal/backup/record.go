@@ -120,7 +120,7 @@ func (s *Service) Accept(ctx context.Context) (Record, error) {
 // Conditions reports a restore until it is accepted.
 func (s *Service) Conditions() []health.Condition {
 	r := s.Record()
-	c := health.Condition{Code: "restoring", Severity: health.Critical, Subject: "cluster", Since: r.Started}
+	c := health.Condition{Code: health.Restoring, Severity: health.Critical, Subject: "cluster", Since: r.Started}
 	switch r.Phase {
 	case Gathering:
 		c.Problem = fmt.Sprintf("the metadata was restored from %s, and nothing is served or freed until every store has been seen", r.Source)
@@ -129,7 +129,7 @@ func (s *Service) Conditions() []health.Condition {
 		c.Problem = fmt.Sprintf("the metadata was restored from %s, and %s is bringing it in line with the stores and buckets", r.Source, r.Node)
 		c.Advice = "Keep all nodes running. Clients are served when it has finished."
 	case Done:
-		c.Code, c.Severity = "restored", health.Warning
+		c.Code, c.Severity = health.Restored, health.Warning
 		c.Problem = fmt.Sprintf("the metadata was restored from %s, so later changes of settings are undone, and retention frees nothing; "+
 			"%d topic(s) recovered, %d emptied, %d incomplete, %d kept but not served",
 			r.Source, r.Outcomes[Recovered], r.Outcomes[Emptied], r.Outcomes[Incomplete], r.Outcomes[Kept])

@@ -45,7 +45,7 @@ func (n *Node) renewCertificate(ctx context.Context, terms pki.Terms) {
 			n.unrenewed.Store(nil)
 		} else if failing == nil {
 			n.unrenewed.Store(&health.Condition{
-				Code: "certificate-not-renewed", Severity: health.Warning, Since: time.Now(),
+				Code: health.CertificateNotRenewed, Severity: health.Warning, Since: time.Now(),
 				Problem: fmt.Sprintf("the node's own certificate cannot be renewed: %v", err),
 				Advice:  "Make its data directory writable, or free some space there. Once the saved certificate expires, its member of etcd cannot connect.",
 			})
@@ -75,13 +75,13 @@ func (n *Node) certificateConditions() (conditions []health.Condition) {
 
 func expiry(flag, advice string, c *x509.Certificate, now time.Time) []health.Condition {
 	condition := health.Condition{
-		Code: "certificate-expiring", Severity: health.Warning, Since: c.NotAfter.Add(-min(expiryNotice, c.NotAfter.Sub(c.NotBefore)/5)), Advice: advice,
+		Code: health.CertificateExpiring, Severity: health.Warning, Since: c.NotAfter.Add(-min(expiryNotice, c.NotAfter.Sub(c.NotBefore)/5)), Advice: advice,
 	}
 	verb := "expires"
 	if now.Before(condition.Since) {
 		return nil
 	} else if now.After(c.NotAfter) {
-		condition.Code, condition.Severity, condition.Since, verb = "certificate-expired", health.Critical, c.NotAfter, "expired"
+		condition.Code, condition.Severity, condition.Since, verb = health.CertificateExpired, health.Critical, c.NotAfter, "expired"
 	}
 	condition.Problem = fmt.Sprintf("the certificate %q of %s %s at %s", c.Subject.CommonName, flag, verb, c.NotAfter.UTC().Format(time.RFC3339))
 	return []health.Condition{condition}

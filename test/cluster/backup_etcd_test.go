@@ -35,5 +35,5 @@ func TestRestoreIntoAnEmptyExternalEtcd(t *testing.T) {
 	startAll(t, d, east.Name)()
 	eventually(t, func(c *assert.CollectT) { longhaul(c, west, "restore", "accept") })
 	sent.goOn(t, west)
-	awaitSound(t, east)
+	awaitHealth(t, east)
 }

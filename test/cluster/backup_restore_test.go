@@ -74,7 +74,7 @@ func TestRestoreFromABackupFindsWhatCameAfterIt(t *testing.T) {
 	}, outcomes)
 	longhaul(t, east, runbook(t, "restore accept")...)
 	awaitCopies(t, east, orders, "east", "central", "west")
-	awaitSound(t, east)
+	awaitHealth(t, east)
 	require.NoError(t, d.AwaitVoters(patiently(t)))
 }
 
@@ -119,7 +119,7 @@ func TestRestoreFromTheLastVoter(t *testing.T) {
 		require.ErrorContains(t, <-refusals, "restored without this node")
 	}
 	sent.goOn(t, east)
-	awaitSound(t, east)
+	awaitHealth(t, east)
 }
 
 func awaitCopiesIn(t *testing.T, at *demo.Node, topic, region string) {

@@ -6,16 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/demo"
-	"github.com/longhaul-mq/longhaul/internal/health"
 )
 
 // runbook returns the arguments of the command in docs/disaster-recovery.md that starts
@@ -71,16 +67,6 @@ func (a acked) goOn(t *testing.T, at *demo.Node) {
 		a.publish(t, at, topic, 3)
 		requireLog(t, at, topic, a[topic]...)
 	}
-}
-
-// awaitSound waits until nothing is wrong but what a loaded machine causes.
-func awaitSound(t *testing.T, at *demo.Node) {
-	t.Helper()
-	eventually(t, func(c *assert.CollectT) {
-		status, err := client.New(at.AdminURL).Status(t.Context())
-		require.NoError(c, err)
-		require.Empty(c, slices.DeleteFunc(status.Conditions, func(found health.Condition) bool { return found.Code == "cpu-starved" }))
-	})
 }
 
 // startAll starts nodes in the background, and returns the way to wait for them.

@@ -31,7 +31,7 @@ func TestNodesOutliveTheirCertificates(t *testing.T) {
 	require.Less(t, time.Until(renewed.Certificate().Leaf.NotAfter), 9*time.Second)
 
 	require.NoError(t, d.Start(t.Context(), west.Name))
-	awaitSound(t, west)
+	awaitHealth(t, west)
 	// What is left of etcd's majority, and of the stores, then has only new connections.
 	require.NoError(t, d.Kill("central-1"))
 	send(newProducer(t, west, "later"), "acked").comes(t)
