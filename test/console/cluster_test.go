@@ -113,7 +113,7 @@ func TestStretchedCluster(t *testing.T) {
 	b.click(".map .label.cut", "")
 	b.see("#history h2", "east ⇄ west")
 	b.see("tbody tr:first-child", "cut")
-	b.see("tbody tr:nth-child(2)", "the round trip has risen")
+	b.see("tbody tr:nth-child(2)", "round trip has risen")
 	b.see("#history .shaded", "cut")
 	b.shot("paths")
 	b.menu("Overview")

@@ -239,6 +239,7 @@ func (b *tab) shot(name string) {
 			continue
 		}
 		require.NoError(b.t, os.MkdirAll(*shots, 0o755))
+		eval[bool](b, `document.getElementById("toasts")?.replaceChildren() ?? true`)
 		b.do(chromedp.EmulateViewport(width, eval[int64](b, `document.documentElement.scrollHeight`)))
 		for _, theme := range []string{"dark", "light"} {
 			eval[string](b, `document.documentElement.dataset.theme = %s`, theme)

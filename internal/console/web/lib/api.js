@@ -76,7 +76,9 @@ export async function request(method, address, { body, signal } = {}) {
  * @returns {Promise<any>}
  */
 export async function send(method, address, body, signal) {
-  const text = await (await request(method, address, { body, signal })).text();
+  const text = await (await request(method, address, { body, signal })).text().catch(() => {
+    throw new ApiError(0, `${location.host} broke off its answer`);
+  });
   return text === "" ? null : JSON.parse(text);
 }
 

@@ -45,7 +45,7 @@ export const duration = known((seconds) => {
 });
 
 /** Milliseconds, as a duration. */
-export const millis = known((n) => (n < 0.1 ? "<0.1 ms" : duration(n / 1000)));
+export const millis = known((n) => (n === 0 ? "0 ms" : n < 0.1 ? "<0.1 ms" : duration(n / 1000)));
 
 /** @param {number} n @param {string} one @param {string} [many] */
 export const plural = (n, one, many = one + "s") => `${count(n)} ${n === 1 ? one : many}`;

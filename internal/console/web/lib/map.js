@@ -34,12 +34,20 @@ function placesOf({ cluster, regions, links }, connections) {
   })));
 }
 
-/** Spots around the box. Many are set in two arcs, in which no two names share a line. @param {number} n @returns {Spot[]} */
+/** Where few places stand, by their number, as x and y. Each line has room for a label, even on a telephone. */
+const shapes = [
+  [],
+  [[50, 50]],
+  [[0, 50], [100, 50]],
+  [[50, 0], [100, 100], [0, 100]],
+  [[0, 0], [100, 0], [100, 100], [0, 100]],
+  [[50, 0], [100, 42], [100, 100], [0, 100], [0, 42]],
+  [[50, 0], [100, 31], [100, 69], [50, 100], [0, 69], [0, 31]],
+];
+
+/** Spots around the box. Many are set in two arcs, each name on a line of its own. @param {number} n @returns {Spot[]} */
 function ring(n) {
-  return Array.from({ length: n }, (_, i) => {
-    if (n <= 2) return { x: n === 1 ? 50 : i * 100, y: 50 };
-    if (n === 3) return [{ x: 50, y: 0 }, { x: 100, y: 100 }, { x: 0, y: 100 }][i];
-    if (n === 4) return { x: i % 3 === 0 ? 0 : 100, y: i < 2 ? 0 : 100 };
+  return shapes[n]?.map(([x, y]) => ({ x, y })) ?? Array.from({ length: n }, (_, i) => {
     const rows = Math.ceil(n / 2);
     const right = i < rows;
     const height = right ? i / (rows - 1) : (n - 1 - i + (n % 2) / 2) / (rows - 1);
@@ -107,7 +115,7 @@ export function networkMap(overview, connections, chosen, choose) {
     return [{ c, d: `M${a.x} ${a.y}Q${control.x} ${control.y} ${b.x} ${b.y}`, dimmed, label, bare: !labelled && !captioned }];
   });
 
-  const height = places.length <= 2 ? 150 : Math.max(places.length > 4 ? 480 : 370, places.length * 29);
+  const height = places.length <= 2 ? 150 : Math.max(places.length > 4 ? 540 : 370, places.length * 29);
   return h("div", { class: `map ${detailed ? "detailed" : "crowded"}`, style: { height: `${height}px` } }, h("div", null,
     svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, lines.map(({ c, d, dimmed, bare }) => {
       const moving = !bare && (c.state === "up" || c.state === "slow") && c.out + c.back > 0;
@@ -141,7 +149,7 @@ export function latencyMatrix({ regions }, connections) {
   function cell(from, to) {
     const c = between.get(`${from}/${to}`);
     if (!c?.path) return h("td", { class: "self" });
-    const trip = c.path.ways[c.ends.indexOf(from)].round_trip_ms;
+    const trip = c.path.ways[c.ends.indexOf(from)].round_trip_ms ?? c.roundTrip;
     return h("td", { class: `${states[c.state]} ${c.state}`, style: { "--depth": `${Math.round(6 + (34 * (trip ?? 0)) / longest)}%` } },
       h("a", { href: addressOf(c), tabindex: -1, title: `${from} to ${to}\n${c.why}`.trim() },
         c.state === "cut" ? "cut" : trip !== null && trip < 10 ? trip.toFixed(1) : format.count(trip)));

@@ -37,7 +37,8 @@ export default function scheduler({ root, signal }) {
       ]),
     ];
   });
-  const plan = live(signal, (s) => /** @type {Promise<Plan>} */ (get(`${map}/plan${whatIf.value && path`?what_if=${whatIf.value}`}`, s)), drawPlan, planInterval);
+  const plan = live(signal, (s) => /** @type {Promise<Plan>} */ (get(`${map}/plan${whatIf.value && path`?what_if=${whatIf.value}`}`, s)),
+    (next) => drawPlan(next, whatIf.value), planInterval);
   const moves = live(signal, (s) => /** @type {Promise<Move[]>} */ (get(`${map}/moves?count=${mostMoves}`, s)), (made) =>
     table([{ title: "When", cell: (m) => m.time && h("time", { class: "nowrap", title: format.time(m.time) }, format.ago(m.time)) }, ...columns], made,
       { none: empty("No topic has moved yet", "Every change of owner is listed here, with its reason.") }));
@@ -61,13 +62,13 @@ const columns = [
   { title: "Reason", cell: (m) => [badge(m.reason, m.reason === "takeover" ? "warn" : "info"), " ", h("span", { class: "minor" }, m.why)] },
 ];
 
-/** @param {Plan} plan */
-function drawPlan({ moves, unlisted, before, after, brokers }) {
+/** @param {Plan} plan @param {string} whatIf */
+function drawPlan({ moves, unlisted, before, after, brokers }, whatIf) {
   const all = moves.length + unlisted;
   /** @param {keyof Totals} figure @param {(n: number) => string} show */
   const change = (figure, show) => h("strong", null, `${show(before[figure])} → ${show(after[figure])}`);
   return [
-    brokers.filter((b) => b.need > b.have).map((b) => notice("warn", `${b.region} has ${format.plural(b.have, "broker")}, and needs ${b.need}.`)),
+    brokers.filter((b) => b.need > b.have && whatIf !== `lose=${b.region}`).map((b) => notice("warn", `${b.region} has ${format.plural(b.have, "broker")}, and needs ${b.need}.`)),
     all > 0 && h("p", null,
       `${format.plural(all, "move")}${all > mostPlanned ? `, of which the ${mostPlanned} most urgent are shown` : ""}. The wait: `, change("latency_ms", format.millis),
       ". The bill for an hour: ", change("bill_per_hour", format.dollars), "."),
