@@ -141,6 +141,11 @@ func readPrices(r io.Reader) (changes []catalog.PriceChange, _ error) {
 	}
 	seen := map[catalog.PriceChange]given{}
 	err := sheet.Read(r, nil, columns, func(row sheet.Row) error {
+		if len(seen) == 0 {
+			if err := checkPriceColumns(row.Columns()); err != nil {
+				return err
+			}
+		}
 		region := cmp.Or(row.Text("region"), row.Text("from"))
 		if region == "" {
 			return errors.New("no region; " + priceHeader)
@@ -178,6 +183,21 @@ func readPrices(r io.Reader) (changes []catalog.PriceChange, _ error) {
 		err = errors.New("it has no prices; " + priceHeader)
 	}
 	return changes, err
+}
+
+// checkPriceColumns refuses a column that seems to hold prices, and would be left out.
+func checkPriceColumns(header []string) error {
+	for _, k := range priceKinds {
+		if slices.Contains(header, string(k.kind)) || slices.Contains(header, k.column) {
+			continue
+		}
+		for _, column := range header {
+			if word, _, _ := strings.Cut(column, "_"); editDistance(word, string(k.kind)) <= 1 {
+				return fmt.Errorf("column %q is not known; name it %s if it has dollars for %s, or else remove it", column, k.kind, k.unit)
+			}
+		}
+	}
+	return nil
 }
 
 func changePrices(cmd *cobra.Command, api *client.Client, changes client.PriceChanges) error {

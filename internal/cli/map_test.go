@@ -123,15 +123,17 @@ func TestPriceTablesAsPeopleSaveThem(t *testing.T) {
 		require.Equal(t, want, changes, table)
 	}
 	for table, reason := range map[string]string{
-		"":                                   "it has no prices",
-		"region,price\neast,1":               "it has no prices",
-		"east,0.04\nwest,0.03":               "line 2: no region",
-		"region,compute\neast,$1":            `line 2: compute is "$1"`,
-		"region,compute\neast,-1":            "line 2: invalid price",
-		"region,compute\nus east,1":          `region "us east"`,
-		"region,compute\neast,1\neast,2":     "line 3: compute of east is 2, but line 2 has 1",
-		"region,to,egress\neast,east,1":      "between two regions",
-		"region,from,egress\neast,west,0.01": "mean the same",
+		"":                        "it has no prices",
+		"region,price\neast,1":    "it has no prices",
+		"east,0.04\nwest,0.03":    "line 2: no region",
+		"region,compute\neast,$1": `line 2: compute is "$1"`,
+		"region,compute,Egress (cents)\neast,1,2": `column "egress_cents" is not known; name it egress`,
+		"region,compute,storge\neast,1,2":         "name it storage",
+		"region,compute\neast,-1":                 "line 2: invalid price",
+		"region,compute\nus east,1":               `region "us east"`,
+		"region,compute\neast,1\neast,2":          "line 3: compute of east is 2, but line 2 has 1",
+		"region,to,egress\neast,east,1":           "between two regions",
+		"region,from,egress\neast,west,0.01":      "mean the same",
 	} {
 		_, err := readPrices(strings.NewReader(table))
 		require.ErrorContains(t, err, reason, table)

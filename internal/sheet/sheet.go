@@ -1,11 +1,12 @@
 // Package sheet reads tables in CSV as people and spreadsheets save them.
 //
-// A table opens with a header that names its columns, in any order and case,
-// among any others. These make no difference: a byte order mark (UTF-8 or
-// UTF-16), CRLF, blank lines, spaces around fields, empty fields at the end of a
-// row, and whether commas, semicolons or tabs separate the fields. Where commas
-// do not, a number may have a decimal comma. Anything else is an error that
-// names the line and the cause.
+// A table has a header that names its columns, in any order and case, among any
+// others. These make no difference: a byte order mark (UTF-8 or UTF-16), CRLF or CR,
+// blank lines, a title or comments above the header, spaces or brackets in place of
+// underscores in it, spaces around fields, empty fields at the end of a row, and
+// whether commas, semicolons, tabs or bars separate the fields. Where commas do
+// not, a number may have a decimal comma. Anything else, such as a number that
+// can be read in two ways, is an error that names the line and the cause.
 package sheet
 
 import (
@@ -15,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,21 +27,34 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxSize = 16 << 20
+const (
+	maxSize = 16 << 20
+	// maxPreamble is how many lines are searched for the header.
+	maxPreamble = 50
+)
+
+var (
+	// grouped matches a number whose mark may set off thousands or decimals.
+	grouped = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
+	// decimalComma matches a field whose comma cannot set off thousands.
+	decimalComma = regexp.MustCompile(`(?m)(^|[;\t|])[ "]*-?(0,\d+|\d+,(\d\d?|\d{4,}))[ "]*($|[;\t|])`)
+)
 
 // Row is one line of a table. It is valid only during the call that it is passed to.
 type Row struct {
 	// Line counts from 1, as an editor does.
 	Line int
 
-	fields    []string
-	columns   map[string]int
-	separator rune
+	fields []string
+	table  *table
 }
+
+// Columns names all the header's columns, in lower case and with underscores between words.
+func (r Row) Columns() []string { return r.table.header }
 
 // Text gives a column's value, which is empty if the column or the value is missing.
 func (r Row) Text(column string) string {
-	if at, ok := r.columns[column]; ok && at < len(r.fields) {
+	if at, ok := r.table.columns[column]; ok && at < len(r.fields) {
 		return r.fields[at]
 	}
 	return ""
@@ -51,7 +66,10 @@ func (r Row) Has(column string) bool { return r.Text(column) != "" }
 // Number gives a column's value as a finite number.
 func (r Row) Number(column string) (float64, error) {
 	text := r.Text(column)
-	if r.separator != ',' {
+	if t := r.table; t.separator != ',' {
+		if hasComma := strings.Contains(text, ","); grouped.MatchString(text) && hasComma != t.decimalCommas && (!hasComma || t.separator != ';') {
+			return 0, fmt.Errorf("%s is %q, whose mark may set off thousands or decimals; leave it out, or add a fourth decimal", column, text)
+		}
 		text = strings.Replace(text, ",", ".", 1)
 	}
 	number, err := strconv.ParseFloat(text, 64)
@@ -68,12 +86,11 @@ func Read(r io.Reader, required, optional []string, each func(Row) error) error 
 	if err != nil {
 		return err
 	}
-	records := csv.NewReader(bytes.NewReader(text))
-	records.Comma = separator(text)
-	records.FieldsPerRecord = -1
-	records.TrimLeadingSpace = records.Comma != '\t' // or it would swallow empty fields
-
-	t := table{required: required, wanted: slices.Concat(required, optional), each: each}
+	t := &table{required: required, wanted: slices.Concat(required, optional), each: each}
+	text = t.skipPreamble(text)
+	t.separator = separator(text)
+	t.decimalCommas = t.separator != ',' && decimalComma.Match(text)
+	records := newReader(text)
 	for {
 		fields, err := records.Read()
 		if errors.Is(err, io.EOF) {
@@ -82,19 +99,34 @@ func Read(r io.Reader, required, optional []string, each func(Row) error) error 
 			return err
 		}
 		line, _ := records.FieldPos(0)
-		if err := t.add(Row{Line: line, fields: trim(fields), columns: t.columns, separator: records.Comma}); err != nil {
+		if err := t.add(Row{Line: line, fields: trim(fields), table: t}); err != nil {
 			return fmt.Errorf("line %d: %w", line, err)
 		}
 	}
 }
 
+func newReader(text []byte) *csv.Reader {
+	records := csv.NewReader(bytes.NewReader(text))
+	records.Comma = separator(text)
+	records.FieldsPerRecord = -1
+	records.TrimLeadingSpace = records.Comma != '\t' // or it would swallow empty fields
+	return records
+}
+
+// decode returns UTF-8 in which every line ends in LF.
 func decode(r io.Reader) ([]byte, error) {
 	limited := &io.LimitedReader{R: r, N: maxSize + 1}
 	text, err := io.ReadAll(transform.NewReader(limited, textunicode.BOMOverride(encoding.Nop.NewDecoder())))
 	if limited.N == 0 {
 		return nil, fmt.Errorf("the table is larger than %d MiB", maxSize>>20)
 	}
-	return text, err
+	switch {
+	case bytes.HasPrefix(text, []byte("PK\x03\x04")) || bytes.HasPrefix(text, []byte("\xd0\xcf\x11\xe0")):
+		return nil, errors.New("it is a workbook or an archive; save the table as CSV")
+	case bytes.IndexByte(text[:min(len(text), 2)], 0) >= 0:
+		return nil, errors.New("it looks like UTF-16 without a byte order mark; save the table as UTF-8")
+	}
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), err
 }
 
 // separator finds the first separator outside quotes.
@@ -103,7 +135,7 @@ func separator(text []byte) rune {
 	for _, c := range bytes.TrimSpace(text) {
 		if c == '"' {
 			quoted = !quoted
-		} else if !quoted && (c == ',' || c == ';' || c == '\t') {
+		} else if !quoted && (c == ',' || c == ';' || c == '\t' || c == '|') {
 			return rune(c)
 		}
 	}
@@ -124,18 +156,55 @@ type table struct {
 	required, wanted []string
 	each             func(Row) error
 
-	width   int // fields in the header; 0 until it is read
+	separator     rune
+	decimalCommas bool // some number has one beyond doubt
+
+	header  []string // nil until it is read
 	columns map[string]int
+}
+
+// skipPreamble blanks the lines above the header, provided that none of them could
+// be a row: each is a comment, or has fewer values than a row needs.
+func (t *table) skipPreamble(text []byte) []byte {
+	rest, enough := text, max(len(t.required), 2)
+	for number := range maxPreamble {
+		line, after, _ := bytes.Cut(rest, []byte("\n"))
+		if !bytes.HasPrefix(line, []byte("#")) {
+			fields, _ := newReader(line).Read() // Read reports what is wrong, should the line be read again.
+			values, known := 0, 0
+			for _, field := range trim(fields) {
+				if field != "" {
+					values++
+				}
+				if slices.Contains(t.wanted, columnName(field)) {
+					known++
+				}
+			}
+			if known >= enough {
+				return append(bytes.Repeat([]byte("\n"), number), rest...)
+			} else if values >= enough {
+				break
+			}
+		}
+		rest = after
+	}
+	return text
+}
+
+// columnName reads "RTT (ms)" as rtt_ms.
+func columnName(field string) string {
+	words := strings.FieldsFunc(strings.ToLower(field), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("_-()[]", r) })
+	return strings.Join(words, "_")
 }
 
 func (t *table) add(row Row) error {
 	switch {
 	case len(row.fields) == 0:
 		return nil
-	case t.width == 0:
+	case t.header == nil:
 		return t.readHeader(row.fields)
-	case len(row.fields) > t.width:
-		return fmt.Errorf("%d fields, but the header has %d (between commas, decimals take a point)", len(row.fields), t.width)
+	case len(row.fields) > len(t.header):
+		return fmt.Errorf("%d fields, but the header has %d (between commas, decimals take a point)", len(row.fields), len(t.header))
 	}
 	for i, column := range t.wanted {
 		value := row.Text(column)
@@ -151,17 +220,16 @@ func (t *table) add(row Row) error {
 
 func (t *table) readHeader(fields []string) error {
 	header := strings.Join(fields, ",")
-	if strings.Contains(header, "\r") {
-		return errors.New("the lines end in a lone carriage return; save the file with LF or CRLF line endings")
+	t.columns = map[string]int{}
+	for _, field := range fields {
+		t.header = append(t.header, columnName(field))
 	}
-	t.width, t.columns = len(fields), map[string]int{}
 	for i, column := range t.wanted {
-		matches := func(field string) bool { return strings.EqualFold(field, column) }
-		switch at := slices.IndexFunc(fields, matches); {
+		switch at := slices.Index(t.header, column); {
 		case at < 0 && i < len(t.required):
 			return fmt.Errorf("no column %q in %.80q: the table must begin with the header %s", column, header, strings.Join(t.required, ","))
 		case at < 0:
-		case slices.ContainsFunc(fields[at+1:], matches):
+		case slices.Contains(t.header[at+1:], column):
 			return fmt.Errorf("the header has two columns %q", column)
 		default:
 			t.columns[column] = at

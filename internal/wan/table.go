@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/sheet"
@@ -51,12 +52,21 @@ func (t *Table) RoundTrip(from, to string) (time.Duration, bool) {
 // because the network has no delay inside a region. Errors name the line.
 func ReadTable(r io.Reader) (*Table, error) {
 	table, lines := &Table{}, map[pair]int{} // lines has where each pair was first given
+	spellings := map[string]string{}
 	err := sheet.Read(r, []string{"from", "to", "rtt_ms"}, nil, func(row sheet.Row) error {
 		millis, err := row.Number("rtt_ms")
-		if err != nil || millis < 0 || millis > float64(maxRoundTrip.Milliseconds()) {
+		if err != nil {
+			return err
+		} else if millis < 0 || millis > float64(maxRoundTrip.Milliseconds()) {
 			return fmt.Errorf("rtt_ms is %.60q, but must be a number of milliseconds from 0 to %d, like 62.5", row.Text("rtt_ms"), maxRoundTrip.Milliseconds())
 		}
 		between := pair{row.Text("from"), row.Text("to")}
+		for _, region := range []string{between.from, between.to} {
+			if earlier, ok := spellings[strings.ToLower(region)]; ok && earlier != region {
+				return fmt.Errorf("%q was written %q before; spell each region in one way", region, earlier)
+			}
+			spellings[strings.ToLower(region)] = region
+		}
 		if between.from == between.to {
 			return nil
 		}

@@ -13,6 +13,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"plain":         "from,to,rtt_ms\neast,west,62.5\n",
 		"windows":       "\ufeff\"From\",TO,Rtt_Ms\r\n\r\neast,west,62.5\r\n,,\r\n  \r\n",
 		"other columns": "note,rtt_ms,to,from,price\n\"a, b\",62.5,west,east\n",
+		"words":         "Round trips\rFrom,To,RTT (ms)\reast,west,62.5\r",
 		"spaces":        "from, to, rtt_ms\n east , \"west\", 62.5 ",
 		"repeats":       "from,to,rtt_ms\neast,east,1\neast,west,62.5\neast,west,62.50\n",
 	} {
@@ -30,8 +31,8 @@ func TestBadTablesNameLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                          "no round trips",
 		header:                      "no round trips",
-		"from,to,rtt_ms\ra,b,1\r":   "line 1: the lines end in a lone carriage return",
-		"from|to|rtt_ms\n":          `line 1: no column "from"`,
+		header + "a,b,1\nA,c,1\n":   `line 3: "A" was written "a" before`,
+		"from:to:rtt_ms\n":          `line 1: no column "from"`,
 		"\nfrom,to,to,rtt_ms\n":     `line 2: the header has two columns "to"`,
 		header + "a,b\n":            "line 2: no value for rtt_ms",
 		header + "\n,b,1\n":         "line 3: no value for from",
