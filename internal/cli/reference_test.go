@@ -60,6 +60,6 @@ func TestConfigurationPageAgreesWithTheFlags(t *testing.T) {
 func TestCommandLinePageNamesEveryCommand(t *testing.T) {
 	page := readPage(t, "cli.md")
 	for _, cmd := range newRootCommand().Commands() {
-		require.Regexp(t, "`"+cmd.Name()+"\\b", page, "docs/cli.md leaves a command out")
+		require.True(t, regexp.MustCompile("`"+cmd.Name()+`\b`).MatchString(page), "docs/cli.md leaves out %s", cmd.Name())
 	}
 }
