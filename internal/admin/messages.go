@@ -30,7 +30,6 @@ const (
 )
 
 func (s *server) messageRoutes() []route {
-	const ownTopic = own + "/topics/{domain}/{tenant}/{ns}/{topic}"
 	return []route{
 		handle("GET "+topicPath+"/messageid/{milliseconds}", auth.Consume, onTopic(s.messageIDAt)),
 		handle("GET "+topicPath+"/lastMessageId", auth.Consume, s.onLog(lastMessageID)),
@@ -38,8 +37,8 @@ func (s *server) messageRoutes() []route {
 		handle("GET "+topicPath+"/examinemessage", auth.Consume, s.onLog(examine)).withMessages(),
 		handle("GET "+subscriptionPath+"/position/{position}", auth.Consume, s.onLog(peek)).withMessages(),
 		handle("POST "+subscriptionPath+"/analyzeBacklog", auth.Consume, s.onSubscription(s.analyzeBacklog)),
-		handle("GET "+ownTopic+"/messages", auth.Consume, s.onLog(browse)).withMessages(),
-		handle("GET "+ownTopic+"/subscription/{subscription}/messages", auth.Consume, s.onLog(browse)).withMessages(),
+		handle("GET "+ownTopicPath+"/messages", auth.Consume, s.onLog(browse)).withMessages(),
+		handle("GET "+ownTopicPath+"/subscription/{subscription}/messages", auth.Consume, s.onLog(browse)).withMessages(),
 	}
 }
 

@@ -68,7 +68,7 @@ func (s *server) routes() (all []route) {
 		s.clusterRoutes(), s.linkRoutes(), s.nodeRoutes(), s.namespaceRoutes(), s.topicRoutes(), s.subscriptionRoutes(), s.statsRoutes(),
 		s.schemaRoutes(), s.gatewayRoutes(), s.txnRoutes(), s.compactionRoutes(), s.offloadRoutes(), s.failoverRoutes(), s.mapRoutes(), profileRoutes(),
 		s.backupRoutes(),
-		s.consoleRoutes(),
+		s.consoleRoutes(), s.searchRoutes(),
 	) {
 		before, after, both := strings.Cut(rt.pattern, "{domain}")
 		if !both {
