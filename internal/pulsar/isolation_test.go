@@ -31,6 +31,7 @@ var probes = []string{"GET /longhaul/v1/session", "GET /admin/v2/brokers/health"
 var openRoutes = []string{
 	"GET /admin/v2/brokers/version", "GET /admin/v2/clusters", "GET /longhaul/v1/nearest-broker",
 	"GET /admin/v3/transactions/transactionMetadata/{most}/{least}",
+	"GET /longhaul/v1/namespaces", "GET /longhaul/v1/topics", "GET /longhaul/v1/topics/figures",
 }
 
 var wildcard = regexp.MustCompile(`\{[^}]*\}`)
@@ -81,7 +82,7 @@ func everyRouteIsGuarded(t *testing.T, s *secured) {
 			refused("victim", path)
 		}
 		changes := method != http.MethodGet && !matches(`/backlogSize$`, pattern) || matches(`/ws/`, pattern)
-		reads := matches(`\{subscription\}|/ledger/|/examinemessage|/reader/`, pattern)
+		reads := matches(`\{subscription\}|/ledger/|/examinemessage|/reader/|/browse$`, pattern)
 		if reads || changes && !matches(`^POST /topics/|/producer/|^POST /admin/v2/schemas/`, pattern) {
 			refused("writer", path)
 		}

@@ -12,6 +12,11 @@
 export const routes = [
   { path: "/overview", section: "overview", load: () => import("./pages/overview.js") },
   { path: "/links", section: "links", load: () => import("./pages/links.js") },
+  { path: "/namespaces", section: "namespaces", load: () => import("./pages/namespaces.js") },
+  { path: "/namespace/:name", section: "namespaces", load: () => import("./pages/namespace.js") },
+  { path: "/topics", section: "topics", load: () => import("./pages/topics.js") },
+  { path: "/topic/:name", section: "topics", load: () => import("./pages/topic.js") },
+  { path: "/messages/:name", section: "topics", load: () => import("./pages/messages.js") },
   { path: "/nodes", section: "nodes", load: () => import("./pages/nodes.js") },
   { path: "/scheduler", section: "scheduler", load: () => import("./pages/scheduler.js") },
 ];

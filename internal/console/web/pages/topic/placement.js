@@ -89,7 +89,7 @@ export function placement(topic, signal) {
         may && pinned && button("Unpin…", () => unpin(address + "/pin", local), { class: "small" }),
       ],
     },
-    e.verdict && h("p", { class: "verdict" }, sentence(e.verdict)),
+    e.verdict && h("p", { class: "reasoning" }, sentence(e.verdict)),
     e.last_move && h("p", { class: "muted" }, `It moved from ${e.last_move.from} to ${e.last_move.to} ${ago(e.last_move.time)}: ${e.last_move.why}`),
     e.partitions ? partitions(e.partitions) : !!e.candidates?.length && regions(e.candidates));
   }, 5000);
