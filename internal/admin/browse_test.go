@@ -224,8 +224,8 @@ func testBrowseBounds(t *testing.T, root viewer, c pulsar.Client) {
 	}
 	require.NoError(t, producer.FlushWithCtx(t.Context()))
 	page := view[browsed](t, root, "/topics/persistent/public/default/large/browse?before=latest")
-	require.Len(t, page.Messages, 33, "2 MiB of text")
-	require.Equal(t, strconv.Itoa(sent-33), page.First)
+	require.Len(t, page.Messages, 32, "2 MiB of text, with the names of producers")
+	require.Equal(t, strconv.Itoa(sent-32), page.First)
 	require.Equal(t, &show.Shown{Format: "text", Text: strings.Repeat("€", 64<<10/3), Cut: true}, page.Messages[0].Value)
 }
 
