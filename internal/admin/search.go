@@ -211,7 +211,7 @@ func (s *server) describeTopic(r *http.Request, name names.Topic) (any, error) {
 	if outside := s.Router.CheckRegion(name); outside != nil {
 		reply.Outside = outside.Error()
 		if to, ok := errors.AsType[redirect](s.checkRegion(r, name)); ok {
-			reply.Elsewhere = strings.TrimSuffix(to.url, r.URL.RequestURI())
+			reply.Elsewhere = to.adminURL
 		}
 	}
 	return reply, nil
