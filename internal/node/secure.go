@@ -171,7 +171,7 @@ func (c *Config) writeSecure(name, content string) error {
 
 // clientHosts are the names under which clients reach the TLS listeners.
 func (c *Config) clientHosts() []string {
-	var hosts []string
+	hosts := slices.Clone(c.HTTPHosts)
 	for _, p := range c.ports() {
 		host, _, _ := net.SplitHostPort(p.address)
 		if host = cmp.Or(c.Advertise, host); p.tls && !slices.Contains(hosts, host) {
