@@ -1,14 +1,13 @@
 """Publishes a message through one URL and consumes it through another."""
 
 import argparse
-import logging
 from contextlib import closing
 
 import pulsar
 
 
 def connect(url: str) -> closing[pulsar.Client]:
-    return closing(pulsar.Client(url, logger=logging.getLogger("pulsar")))
+    return closing(pulsar.Client(url, logger=pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)))
 
 
 def produce(url: str) -> None:

@@ -4,7 +4,6 @@ Each side knows only the URL of its own region.
 """
 
 import argparse
-import logging
 import signal
 from contextlib import closing
 from statistics import fmean
@@ -56,5 +55,5 @@ if __name__ == "__main__":
     parser.add_argument("url")
     arguments = parser.parse_args()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Lets Ctrl-C end a receive that is waiting.
-    with closing(pulsar.Client(arguments.url, logger=logging.getLogger("pulsar"))) as connected:
+    with closing(pulsar.Client(arguments.url, logger=pulsar.ConsoleLogger(pulsar.LoggerLevel.Error))) as connected:
         roles[arguments.role](connected)
