@@ -162,7 +162,7 @@ func (s *server) measuredStats(t *topic.Topic, scope shadow.Scope, o client.Stat
 		Deduplication: "Disabled",
 		Publishers:    []client.PublisherStats{}, Subscriptions: map[string]client.SubscriptionStats{}, Replication: map[string]client.ReplicationStats{},
 	}
-	if owner, err := url.Parse(s.Node.AdminURL); err == nil {
+	if owner, err := url.Parse(cmp.Or(s.Node.AdminURL, s.Node.AdminURLTLS)); err == nil {
 		out.Owner = owner.Host
 	}
 	if in.End > in.Start {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -120,7 +121,7 @@ func (s *server) listCoordinators(r *http.Request) (any, error) {
 	infos := make([]coordinatorInfo, count)
 	for i := 0; i < count && err == nil; i++ {
 		owner, lookupErr := s.Broker.Lookup(r.Context(), names.Coordinators.Partition(i))
-		infos[i], err = coordinatorInfo{i, owner.ServiceURL}, lookupErr
+		infos[i], err = coordinatorInfo{i, cmp.Or(owner.ServiceURL, owner.ServiceURLTLS)}, lookupErr
 	}
 	return infos, err
 }

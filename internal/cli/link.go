@@ -83,7 +83,7 @@ func newLinkAcceptCommand() *cobra.Command {
 		}
 		return report(cmd, client.Linked{Cluster: cluster}, func(w io.Writer) {
 			fmt.Fprintf(w, "Linked to %[1]s. To copy a namespace both ways:\n  longhaul namespace set NS --replicate %[1]s,%[2]s --url %[3]s\n",
-				printable(cluster), printable(status.Cluster), printable(status.Node.AdminURL))
+				printable(cluster), printable(status.Cluster), printable(api.Prefer(status.Node.AdminURL, status.Node.AdminURLTLS)))
 		})
 	})
 }

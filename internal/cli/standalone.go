@@ -162,6 +162,7 @@ func (s *nodeSettings) greet(w io.Writer, n *node.Node) {
 		t.row("  Pulsar clients", urls)
 	}
 	t.row("  Admin API", joinURLs(member.AdminURL, member.AdminURLTLS))
+	t.row("  Console", cmp.Or(member.AdminURLTLS, member.AdminURL)+"/console/")
 	t.row("  Other nodes", member.PeerAddress)
 	t.row("  Data", s.config.DataDir)
 	t.end()

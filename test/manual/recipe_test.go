@@ -121,7 +121,7 @@ func TestASecuredClusterOfThreeRegions(t *testing.T) {
 	r := follow(t, "docs/cluster.md", "three-regions")
 	require.Less(t, r.commands, 10)
 	require.Len(t, r.machines, 3)
-	r.machine(west).await(`[ "$(longhaul node list | grep -c voter)" = 3 ]`)
+	r.machine(west).await(`[ "$(longhaul node list | grep -c voter)" = 3 ] && longhaul status`)
 	r.machine(west).await("longhaul topic where greetings | grep 'central,east,west'")
 	for _, address := range []string{east, central, west} {
 		r.requireSecured(address)
@@ -143,9 +143,12 @@ func TestTwoSecuredClustersWithALink(t *testing.T) {
 	r := follow(t, "docs/links.md", "two-clusters")
 	require.Less(t, r.commands, 10)
 	require.Len(t, r.machines, 2)
-	r.machine(west).await("longhaul link verify public/default")
+	r.machine(west).await("longhaul link verify public/default && longhaul status")
 	r.requireSecured(east)
 	r.requireSecured(west)
+
+	// A node without plain listeners still names itself.
+	require.Contains(t, r.machine(west).must("longhaul topic stats greetings --json"), `"ownerBroker":"`+west+`:8443"`)
 
 	// A link shares messages, not credentials.
 	_, err := r.machine(west).try(`longhaul status --token "file:` + r.machine(east).dir + `/data/secure/admin.jwt"`)
