@@ -62,7 +62,7 @@ func TestAConditionIsLoggedWhenItStartsAndEnds(t *testing.T) {
 		j.Note(logger, []Condition{c, c})
 		require.Equal(t, began, j.Backdate([]Condition{c})[0].Since)
 	}
-	j.Note(logger, nil)
+	j.Note(logger, []Condition{{Code: NodeDown, Severity: Warning, Subject: "for a moment"}})
 	j.Note(logger, nil)
 	require.Regexp(t, `^.*ERROR msg="condition started" code=disk-full subject=a.*\n.*INFO msg="condition ended" code=disk-full subject=a lasted=1h.*\n$`, out.String())
 }

@@ -198,7 +198,7 @@ func (p *Pilot) BrokersNeeded() []navigator.Need {
 func (p *Pilot) Conditions() (conditions []health.Condition) {
 	if pause, paused := p.pauses.Get(pausedKey); paused {
 		conditions = append(conditions, health.Condition{
-			Code: "scheduler-paused", Severity: health.Warning, Subject: "cluster", Since: pause.Value,
+			Code: health.SchedulerPaused, Severity: health.Warning, Subject: "cluster", Since: pause.Value,
 			Problem: "the scheduler is paused, so topics do not follow load, clients or prices",
 			Advice:  "Run `longhaul map resume`. Takeovers, drains and pins work meanwhile.",
 		})
@@ -206,7 +206,7 @@ func (p *Pilot) Conditions() (conditions []health.Condition) {
 	for _, n := range p.desk.lastNeeds() {
 		if !n.ShortSince.IsZero() && time.Since(n.ShortSince) >= shortGrace {
 			conditions = append(conditions, health.Condition{
-				Code: "region-over-capacity", Severity: health.Warning, Subject: n.Region, Since: n.ShortSince,
+				Code: health.RegionOverCapacity, Severity: health.Warning, Subject: n.Region, Since: n.ShortSince,
 				Problem: fmt.Sprintf("region %s has %d broker(s), and needs %d for the topics that belong there", n.Region, n.Have, n.Need.Need),
 				Advice:  "Add brokers there. Until then its brokers are overloaded, or some topics are served from further away.",
 			})
@@ -232,7 +232,7 @@ func (p *Pilot) pinConditions() []health.Condition {
 		p.broken = time.Now()
 	}
 	return []health.Condition{{
-		Code: "pin-not-kept", Severity: health.Warning, Subject: "cluster", Since: p.broken,
+		Code: health.PinNotKept, Severity: health.Warning, Subject: "cluster", Since: p.broken,
 		Problem: fmt.Sprintf("%d pin(s) cannot be kept, among them that of %s: %s", count, example.Topic, example.Broken),
 		Advice:  "The topics are served elsewhere, and return by themselves when they can. Or remove the pins with `longhaul topic unpin`.",
 	}}

@@ -119,13 +119,13 @@ func (s *Service) Conditions() []health.Condition {
 		}
 	}
 	if stuck > 0 {
-		add("cold-move-failing", health.Warning, longest.trouble.since,
+		add(health.ColdMoveFailing, health.Warning, longest.trouble.since,
 			fmt.Sprintf("%d topic(s) cannot move cold segments to S3; %s: %v", stuck, longest.topic.Name(), longest.trouble.err),
 			checkAccess+" Nothing is lost: the segments stay on the stores, and move by themselves.")
 	}
 	for place, t := range s.unread {
 		if t.current() {
-			add("cold-read-failing", health.Critical, t.since, fmt.Sprintf("readers are waiting for %s: %v", place, t.err),
+			add(health.ColdReadFailing, health.Critical, t.since, fmt.Sprintf("readers are waiting for %s: %v", place, t.err),
 				checkAccess+" Readers then go on where they stopped.")
 		}
 	}
@@ -138,13 +138,13 @@ func (s *Service) Conditions() []health.Condition {
 		}
 	}
 	if damaged > 0 {
-		add("cold-objects-damaged", health.Critical, oldest.since,
+		add(health.ColdObjectsDamaged, health.Critical, oldest.since,
 			fmt.Sprintf("%d segment(s) are missing or corrupt in S3; offsets %d to %d of %s: %v",
 				damaged, oldest.segment.FirstOffset, oldest.segment.End.Offset, s.o.Catalog.ByLog()[oldest.segment.ID.Log], oldest.err),
 			"Restore the objects, and check the bucket's lifecycle rules. Readers stop at the damage until then, or until they seek past it.")
 	}
 	if s.undeleted.err != nil {
-		add("cold-delete-failing", health.Warning, s.undeleted.since, fmt.Sprintf("objects that are no longer needed cannot be deleted: %v", s.undeleted.err),
+		add(health.ColdDeleteFailing, health.Warning, s.undeleted.since, fmt.Sprintf("objects that are no longer needed cannot be deleted: %v", s.undeleted.err),
 			checkAccess+" They are then deleted by themselves.")
 	}
 	return conditions

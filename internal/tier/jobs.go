@@ -156,7 +156,7 @@ func (s *Service) turn(t *topic.Topic, below uint64) (worked bool, err error) {
 // settle decides what follows a turn, after which all below reached is in S3.
 func (s *Service) settle(j *job, worked bool, reached uint64, err error) {
 	if err != nil && j.trouble.err == nil {
-		s.o.Logger.Warn("cannot move cold segments to S3; they stay on the stores", "topic", j.topic.Name(), "error", err)
+		s.o.Logger.Debug("cannot move cold segments to S3; they stay on the stores", "topic", j.topic.Name(), "error", err)
 	}
 	j.trouble.note(err)
 	switch {

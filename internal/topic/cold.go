@@ -180,7 +180,7 @@ func (b *Broker) coldConditions() []health.Condition {
 	for _, t := range b.all() {
 		if p := t.Policy().Cold; p.Bounded() && p.To == "" && t.mayCool() {
 			return []health.Condition{{
-				Code: "cold-nowhere", Severity: health.Warning, Subject: b.env.Node,
+				Code: health.ColdNowhere, Severity: health.Warning, Subject: b.env.Node,
 				Problem: fmt.Sprintf("%s has an offload threshold, but no place for cold segments: its messages stay on the stores", t.name),
 				Advice:  "Set --cold-to on its namespace, or unset the threshold.",
 			}}

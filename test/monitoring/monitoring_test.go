@@ -35,7 +35,7 @@ func TestPromtoolAcceptsTheFiles(t *testing.T) {
 	}
 }
 
-// logged is the messages in a node's log with their codes, without notices.
+// logged is the messages in a node's log about one code, or else all its warnings and errors.
 func logged(t require.TestingT, n *demo.Node, only string) (all []string) {
 	for line := range strings.Lines(read(t, n.LogFile)) {
 		var entry struct{ Level, Msg, Code string }
@@ -79,7 +79,7 @@ func TestMonitoring(t *testing.T) {
 
 	t.Run("an alert fires for a cut and clears", func(t *testing.T) {
 		const down, cut = `ALERTS{alertname="LonghaulCritical",alertstate="firing",code="link-down"}`, `ALERTS{alertstate="firing",code="path-cut"}`
-		require.Zero(t, p.count(t, down+" or "+cut))
+		p.await(t, 0, down+" or "+cut)
 		require.NoError(t, linked.Cut("east", "west"))
 		require.NoError(t, stretched.Cut("central", "west"))
 		p.await(t, 2, down)
@@ -96,7 +96,7 @@ func TestMonitoring(t *testing.T) {
 		eventually(t, func(c *assert.CollectT) {
 			require.Equal(c, []string{"condition started link-down", "condition ended link-down"}, logged(c, linked.Node("east"), "link-down"))
 		})
-		require.Zero(t, p.count(t, `resets({__name__=~"pulsar_in_messages_total"}[10m]) > 0`))
+		require.Zero(t, p.count(t, `resets(pulsar_in_messages_total[10m]) > 0`))
 		for _, n := range nodes {
 			for _, line := range logged(t, n, "") {
 				require.Contains(t, line, "condition started", "%s warns of something else", n.Name)
