@@ -55,7 +55,7 @@ const columns = [
   {
     title: "Topic",
     cell: (m) => [
-      h("a", { class: "topic", href: path`#/topic/${m.topic}` }, m.topic.replace(/^persistent:\/\//, "")),
+      h("a", { class: "topic", href: path`#/topic/${m.topic}` }, m.topic.replace(/^persistent:\/\//, "").split(/(?<=\/)/).map((part) => [part, h("wbr")])),
       m.others ? h("small", null, `and ${format.plural(m.others, "other")}`) : null],
   },
   { title: "Move", cell: (m) => [h("span", { class: "nowrap" }, m.from || "nowhere"), " ", h("span", { class: "nowrap" }, `→ ${m.to}`)] },
