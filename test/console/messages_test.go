@@ -63,7 +63,7 @@ func TestNamespacesAndMessagesOverALink(t *testing.T) {
 	here, there, sent := producerAt(east), producerAt(west), 0
 	order := func(producer pulsar.Producer, count int) {
 		for range count {
-			customer := []string{"Ada", "Grace", "Édouard", "美咲"}[sent%4]
+			customer := []string{"Ada", "Grace", "Édouard", "Zoë"}[sent%4]
 			producer.SendAsync(ctx, &pulsar.ProducerMessage{
 				Key: fmt.Sprint("order-", sent), Properties: map[string]string{"channel": "web"}, EventTime: time.Now(),
 				Value: object{"id": int64(1<<53 + sent), "customer": customer, "total": 12.5 * float64(sent), "paid": sent%3 > 0, "items": []string{"tea", "kettle"}},
@@ -107,10 +107,10 @@ func TestNamespacesAndMessagesOverALink(t *testing.T) {
 	b.visit(pageOf("topic", orders))
 	b.see("#linked", "all 10")
 	require.NoError(t, api.PauseLink(ctx, "west"))
+	b.see("#linked", "not copying")
 	for range 5 {
 		order(here, 1)
 	}
-	b.see("#linked", "not copying")
 	b.see("#linked", "10 of 15")
 	b.shot("topic-linked")
 

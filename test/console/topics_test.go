@@ -127,7 +127,7 @@ func TestTopicsInThreeRegions(t *testing.T) {
 	b.visit(pageOf("topic", clicks))
 	b.see(".pager", "1–25 of 30")
 	b.see("#subscriptions", "analytics")
-	b.see("#placement", "Partition 1")
+	b.see("#placement td a", "29")
 	b.shot("topic-partitioned")
 	b.click("a", "Browse messages")
 	b.fill("[name=partition]", "7")

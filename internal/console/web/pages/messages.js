@@ -122,7 +122,7 @@ function browser({ query, remember, signal }, name) {
     const { start, end, first, next, messages } = stretch;
     const rows = (query.has("from") ? messages : messages.toReversed()).map((m) => h("div", { class: "message", "data-key": m.place },
       button([
-        h("span", { class: "mono place" }, m.place),
+        h("span", { class: "mono place" }, m.batch && !m.place.includes(":") ? `${m.place}:0` : m.place),
         h("span", { class: "muted when" }, moment(m.published)),
         h("span", { class: "origin" }, m.origin),
         h("span", { class: "mono message-key" }, m.key && glimpse(m.key)),

@@ -93,7 +93,7 @@ export function subscriptions(topic, stats) {
     { title: "Unacked", numeric: true, minor: true, cell: ([, s]) => count(s.unackedMessages) },
     { title: "Backlog", numeric: true, cell: ([, s]) => [count(s.msgBacklog), s.msgDelayed > 0 && h("small", null, `${count(s.msgDelayed)} delayed`)] },
     { title: "", numeric: true, cell: ([name, s]) => topic.consume && s.isDurable && button("Reset…", () => reset(topic.name, name, s), { class: "small" }) },
-  ], rows, { key: ([name]) => name, none: empty("No subscriptions", "Nothing is waiting for this topic's messages, so retention alone decides how long they stay.") }));
+  ], rows, { key: ([name]) => name, none: empty("No subscriptions", "One appears when a consumer first subscribes.") }));
 }
 
 /** @param {Stats} stats */

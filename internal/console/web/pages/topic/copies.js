@@ -12,7 +12,7 @@ import { badge, card, empty, meter, table } from "../../lib/ui.js";
 /** @typedef {{start: number, end: number, origins: Record<string, number>, links: Record<string, Link>}} Holdings */
 /** @typedef {{first: number, end: number, kind: keyof typeof kinds}} Piece */
 
-const kinds = { sealed: "Durable copy", open: "Being written", trailing: "Trailing copy, for readers", cold: "In a bucket", lost: "No whole copy" };
+const kinds = { sealed: "Durable copy", open: "Durable copy that takes new entries", trailing: "Trailing copy, for readers", cold: "In a bucket", lost: "No whole copy" };
 
 /** Gives each region and bucket its pieces. @param {Where} where @param {number} start @param {number} end */
 function lanesOf({ ranges, trailing }, start, end) {

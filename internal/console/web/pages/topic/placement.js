@@ -53,7 +53,7 @@ function regions(candidates) {
   const figure = (title, show, minor) => ({ title, minor, numeric: true, cell: (/** @type {Candidate} */ c) => (c.excluded ? unknown : show(c)) });
   return table([
     {
-      title: "If the owner were in",
+      title: "If owned in",
       cell: (c) => [
         h("div", { class: "named" }, h("strong", null, c.region), c.current && badge("now", "info"), c.excluded && badge("ruled out")),
         h("small", null, c.excluded ?? c.node),
@@ -67,11 +67,14 @@ function regions(candidates) {
   ], candidates, { key: (c) => c.region });
 }
 
-/** @param {Explanation[]} each */
+/** Partitions with the same verdict share a row. @param {Explanation[]} each */
 const partitions = (each) => table([
-  { title: "Partition", cell: (e) => h("a", { class: "nowrap", href: topicPage(e.topic) }, `Partition ${parts(e.topic).partition}`) },
-  { title: "Verdict", cell: (e) => sentence(e.verdict) },
-], each);
+  { title: "Verdict", cell: sentence },
+  {
+    title: "Partitions",
+    cell: (verdict) => h("div", { class: "named" }, each.map((e) => e.verdict === verdict && h("a", { href: topicPage(e.topic) }, parts(e.topic).partition))),
+  },
+], [...new Set(each.map((e) => e.verdict))]);
 
 /** @param {Topic} topic @param {AbortSignal} signal */
 export function placement(topic, signal) {
@@ -90,7 +93,7 @@ export function placement(topic, signal) {
       ],
     },
     e.verdict && h("p", { class: "reasoning" }, sentence(e.verdict)),
-    e.last_move && h("p", { class: "muted" }, `It moved from ${e.last_move.from} to ${e.last_move.to} ${ago(e.last_move.time)}: ${e.last_move.why}`),
+    e.last_move && h("p", { class: "muted" }, sentence(`${ago(e.last_move.time)} it moved from ${e.last_move.from} to ${e.last_move.to}: ${e.last_move.why}`)),
     e.partitions ? partitions(e.partitions) : !!e.candidates?.length && regions(e.candidates));
   }, 5000);
 }
