@@ -63,6 +63,7 @@ func TestSignIn(t *testing.T) {
 	b.click("td button", "Drain")
 	b.click("dialog [type=submit]", "")
 	b.see("dialog .notice.bad", "broker") // The only one cannot be drained.
+	require.Len(t, b.refusals(), 1)
 	b.shot("refusal")
 	b.click("dialog button", "Cancel")
 	b.menu("Links")
