@@ -24,8 +24,10 @@ import (
 const (
 	// generationService takes a notice and answers with one, as JSON.
 	generationService = "generation/1"
-	askTimeout        = 2 * time.Second
-	askEvery          = time.Second
+	// askTimeout is how long an answer may take. A start waits only startPatience for one.
+	askTimeout    = 10 * time.Second
+	startPatience = 4 * time.Second
+	askEvery      = time.Second
 	// rosterEvery is how often a roster that has not changed is saved with a later serial.
 	rosterEvery = time.Minute
 )
@@ -60,6 +62,8 @@ func (n *Node) watchGeneration(ctx context.Context) error {
 			return json.Marshal(n.notice())
 		}),
 	}))
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
 	if n.askMembers(ctx); n.superseded.Err() != nil {
 		return errAgain
 	}
@@ -100,19 +104,16 @@ func (n *Node) askMembers(ctx context.Context) {
 	if v := n.view.Load(); v != nil {
 		members = slices.DeleteFunc(members, func(m netmap.Member) bool { return v.Node(m.Name) != nil && v.Node(m.Name).Reachable })
 	}
-	for _, theirs := range exchangeNotices(ctx, n.transport, members, n.notice()) {
-		n.hear(theirs)
-	}
+	exchangeNotices(ctx, n.transport, members, n.notice(), func(_ string, theirs notice) { n.hear(theirs) })
 }
 
-// exchangeNotices returns those of the members that answer, by name.
-func exchangeNotices(ctx context.Context, endpoint *transport.Endpoint, members []netmap.Member, own notice) map[string]notice {
+// exchangeNotices tells heard of each member's answer as it comes, one at a time.
+func exchangeNotices(ctx context.Context, endpoint *transport.Endpoint, members []netmap.Member, own notice, heard func(name string, theirs notice)) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	request, _ := json.Marshal(own) // It holds only strings and numbers.
 	var mu sync.Mutex
 	var asking sync.WaitGroup
-	notices := map[string]notice{}
 	for _, m := range members {
 		asking.Go(func() {
 			session, err := endpoint.Dial(ctx, m.PeerAddress, transport.DialOptions{Node: m.Name})
@@ -124,12 +125,11 @@ func exchangeNotices(ctx context.Context, endpoint *transport.Endpoint, members 
 			if answer, err := session.Call(ctx, generationService, transport.Control, request); err == nil && json.Unmarshal(answer, &theirs) == nil {
 				mu.Lock()
 				defer mu.Unlock()
-				notices[m.Name] = theirs
+				heard(m.Name, theirs)
 			}
 		})
 	}
 	asking.Wait()
-	return notices
 }
 
 // adoptGeneration runs when all that used the old generation's metadata has stopped.

@@ -22,8 +22,12 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
 
-// etcdTimeout is how long a restore waits for an external etcd to answer at all.
-const etcdTimeout = 10 * time.Second
+const (
+	// etcdTimeout is how long a restore waits for an external etcd to answer at all.
+	etcdTimeout = 10 * time.Second
+	// servingRounds is how often a node is asked whether its metadata works, to outlast an election.
+	servingRounds = 3
+)
 
 // Restoration says how to restore a cluster's metadata.
 type Restoration struct {
@@ -163,7 +167,21 @@ func (n *Node) nextGeneration(ctx context.Context, plan *backup.Plan, r Restorat
 	if r.Backup != nil {
 		highest = max(highest, r.Backup.Generation)
 	}
-	notices := exchangeNotices(ctx, endpoint, slices.Concat(plan.Roster.Members, plan.Dropped), notice{})
+	notices := map[string]notice{}
+	members := slices.Concat(plan.Roster.Members, plan.Dropped)
+	for round := 0; round < servingRounds && len(members) > 0; round++ {
+		if round > 0 {
+			time.Sleep(askEvery)
+		}
+		exchangeNotices(ctx, endpoint, members, notice{}, func(name string, theirs notice) { notices[name] = theirs })
+		members = slices.DeleteFunc(members, func(m netmap.Member) bool {
+			theirs, answered := notices[m.Name]
+			return !answered || theirs.Serving
+		})
+	}
+	if ctx.Err() != nil {
+		return 0, ctx.Err()
+	}
 	for _, name := range slices.Sorted(maps.Keys(notices)) {
 		switch highest = max(highest, notices[name].Generation); {
 		case r.Force:

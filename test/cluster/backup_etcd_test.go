@@ -31,7 +31,8 @@ func TestRestoreIntoAnEmptyExternalEtcd(t *testing.T) {
 	require.NoError(t, d.Kill(east.Name))
 	require.ErrorContains(t, d.Start(t.Context(), east.Name), "longhaul restore")
 
-	restoreFrom(t, file, east)
+	awaitCritical(t, d.Node("central-1"), "meta-unavailable")
+	restoreFrom(t, d, file, east)
 	startAll(t, d, east.Name)()
 	eventually(t, func(c *assert.CollectT) { longhaul(c, west, "restore", "accept") })
 	sent.goOn(t, west)

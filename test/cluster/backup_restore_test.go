@@ -50,7 +50,7 @@ func TestRestoreFromABackupFindsWhatCameAfterIt(t *testing.T) {
 	}
 
 	// The node that missed the last segments does the restore, and alone it serves nothing.
-	restoreFrom(t, file, west)
+	restoreFrom(t, d, file, west)
 	first := startAll(t, d, west.Name)
 	awaitCritical(t, west, "restoring")
 	eventually(t, func(c *assert.CollectT) {
@@ -88,7 +88,7 @@ func TestRestoreFromTheLastVoter(t *testing.T) {
 	sent.publish(t, east, orders, 10)
 	require.NoError(t, d.Kill(east.Name))
 	eventually(t, func(c *assert.CollectT) { longhaul(c, other, "node", "token") }) // etcd has a leader again.
-	output, err := offline(t, restore...)
+	output, err := beside(t, d, east, restore...)
 	require.Error(t, err)
 	require.Contains(t, output, "still has working metadata")
 
@@ -102,7 +102,7 @@ func TestRestoreFromTheLastVoter(t *testing.T) {
 	require.NoError(t, d.Kill("central-1"))
 	require.NoError(t, d.Kill("west-1"))
 	awaitCritical(t, other, "meta-unavailable")
-	output, err = offline(t, restore...)
+	output, err = beside(t, d, east, restore...)
 	require.NoError(t, err, output)
 	pid := other.PID()
 	startAll(t, d, east.Name)()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,9 +29,12 @@ func runbook(t *testing.T, start string, replacements ...string) (args []string)
 	return args
 }
 
-// offline runs a command that talks to no node.
-func offline(t *testing.T, args ...string) (string, error) {
-	output, err := command(patiently(t), args...).CombinedOutput()
+// beside runs a command as on a node's machine, which reaches the others through the demo's network.
+func beside(t *testing.T, d *demo.Demo, n *demo.Node, args ...string) (string, error) {
+	cmd := command(patiently(t), args...)
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.Contains(strings.ToUpper(v), "_PROXY=") })
+	cmd.Env = append(cmd.Env, "HTTPS_PROXY="+d.Network().ProxyURL(n.Region))
+	output, err := cmd.CombinedOutput()
 	return string(output), err
 }
 
@@ -40,8 +44,8 @@ func backUp(t *testing.T, at *demo.Node) (file string) {
 	return file
 }
 
-func restoreFrom(t *testing.T, file string, on *demo.Node) {
-	output, err := offline(t, runbook(t, "restore shop.backup", "shop.backup", file, "/var/lib/longhaul", on.DataDir)...)
+func restoreFrom(t *testing.T, d *demo.Demo, file string, on *demo.Node) {
+	output, err := beside(t, d, on, runbook(t, "restore shop.backup", "shop.backup", file, "/var/lib/longhaul", on.DataDir)...)
 	require.NoError(t, err, output)
 }
 
