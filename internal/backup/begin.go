@@ -68,6 +68,11 @@ func NewPlan(snapshot meta.Snapshot, source string, remembered Roster, self netm
 	for _, m := range members {
 		known = append(known, m.Name)
 		switch gone := slices.Contains(lost, m.Name); {
+		case m.Instance == self.Instance && m.Store != "" && m.Store != self.Store:
+			// Its disk may merely be unmounted, and would be emptied when it is back.
+			if !slices.Contains(p.Record.Lost, m.Name) {
+				return nil, fmt.Errorf("the folder store of node %s is not the store that it had; put that back, or give it up by adding %[1]s to --lost", m.Name)
+			}
 		case m.Instance == self.Instance && gone:
 			return nil, fmt.Errorf("--lost names %s, which is the node that restores", m.Name)
 		case m.Instance == self.Instance:

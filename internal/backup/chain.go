@@ -73,6 +73,22 @@ func (e *evidence) epoch() uint32 {
 	return highest + 1<<16
 }
 
+// lacksRemovedCopies reports whether a segment of the snapshot is whole nowhere, and was
+// on a store that has left the cluster. It may then have been given up, not freed.
+func (e *evidence) lacksRemovedCopies(members map[segment.StoreID]bool) bool {
+	ends := map[segment.ID]uint64{}
+	for _, h := range e.held {
+		ends[h.ID] = max(ends[h.ID], h.End)
+	}
+	for _, s := range e.archived {
+		ends[s.ID] = max(ends[s.ID], s.End.Position)
+	}
+	lacks := func(s log.Segment) bool {
+		return ends[s.ID] < max(s.End.Position, s.First+1) && slices.ContainsFunc(s.Ensemble, func(m log.Member) bool { return !members[m.Store] })
+	}
+	return slices.ContainsFunc(e.listed, lacks) || e.head.Open != nil && lacks(*e.head.Open)
+}
+
 // pieces returns the segments that may be part of the log, by id.
 func (e *evidence) pieces() []*piece {
 	byID := map[segment.ID]*piece{}

@@ -90,6 +90,17 @@ func TestRebuildingALog(t *testing.T) {
 	}
 }
 
+func TestAnEarlierLossCostsNoFurtherMessages(t *testing.T) {
+	for on, want := range map[segment.StoreID]string{lostStore: "ab__ef", "removed": "ab__ef", "A": "ef"} {
+		s := owners("abcdef").hold("A", 1, 0, 0, 2, 2).hold("B", 1, 2, 4, 5, 6)
+		s.listed = []log.Segment{{
+			ID: segment.ID{Epoch: 1, Counter: 1}, Ensemble: []log.Member{{Store: on}}, First: 2, FirstOffset: 2, End: log.Edge{Position: 4, Offset: 4},
+		}}
+		s.copiesLost = s.lacksRemovedCopies(map[segment.StoreID]bool{"A": true, "B": true})
+		require.Equal(t, want, s.text(t), "the missing segment was on %s", on)
+	}
+}
+
 // TestRandomHistories has owners write to three stores and confirm at two, while rolls
 // and takeovers fail halfway.
 func TestRandomHistories(t *testing.T) {

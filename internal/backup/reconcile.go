@@ -189,6 +189,17 @@ func (r *reconciler) gather(ctx context.Context, held map[segment.LogID][]holdin
 	for _, id := range damaged {
 		of(id).copiesLost = true
 	}
+	members, err := r.Members.Scan(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	stores := map[segment.StoreID]bool{}
+	for _, m := range members {
+		stores[m.Value.Store] = true
+	}
+	for _, f := range logs {
+		f.copiesLost = f.copiesLost || f.lacksRemovedCopies(stores)
+	}
 	found := slices.Collect(maps.Values(logs))
 	return found, each(ctx, found, r.examine)
 }
