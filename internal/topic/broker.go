@@ -42,7 +42,7 @@ type Options struct {
 	// SegmentBytes is the size at which segments are sealed; 0 for the default.
 	// Space is freed a segment at a time.
 	SegmentBytes int64
-	// KeepsAll, if set, reports whether retention is to free nothing for now.
+	// KeepsAll, if set, reports whether policies are to free, expire and evict nothing for now.
 	KeepsAll func() bool
 	// Timed, if set, hears how long some of the writes took to be confirmed.
 	Timed  func(time.Duration)

@@ -19,6 +19,9 @@ func (t *Topic) enforce(ctx context.Context, now time.Time) error {
 	if p.Cold.To != "" {
 		t.cool(now)
 	}
+	if t.broker.keepsAll != nil && t.broker.keepsAll() {
+		return t.checkQuotas(ctx, now)
+	}
 	err := errors.Join(t.expireSubscriptions(ctx, p, now), t.expireEntries(ctx, p, now), t.evict(ctx, p), t.checkQuotas(ctx, now))
 	if p.Retention.Explicit || p.CompactionThreshold > 0 {
 		t.retain(now)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -95,6 +96,26 @@ func TestTTLAcksOldEntriesAndSparesLinks(t *testing.T) {
 	topic.SetHold(LinkHold("west"), 5)
 	require.NoError(t, topic.Trim(ctx))
 	require.Empty(t, payloads(t, r.takeOver("e")))
+}
+
+func TestPoliciesDiscardNothingWhileAllIsKept(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	var keeps atomic.Bool
+	keeps.Store(true)
+	topic := r.takeOver("a", func(o *Options) { o.KeepsAll = keeps.Load })
+	r.setPolicy(policy.Settings{
+		TTLSeconds: new(3600), SubscriptionExpiryMinutes: new(60), SizeQuota: &policy.QuotaSetting{Bytes: 50, Action: policy.EvictBacklog},
+	})
+	require.NoError(t, topic.Subscriptions().Create(ctx, "s", subscription.Earliest))
+	attach(t, topic, "p").publish(ofSize(5, 20)...)
+	later := time.Now().Add(2 * time.Hour)
+	require.NoError(t, topic.enforce(ctx, later))
+	require.Len(t, topic.Subscriptions().Stats(), 1)
+	require.Zero(t, floorOf(t, topic, "s"))
+
+	keeps.Store(false)
+	require.NoError(t, topic.enforce(ctx, later))
+	require.Empty(t, topic.Subscriptions().Stats())
 }
 
 func TestBacklogQuotas(t *testing.T) {
