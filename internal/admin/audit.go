@@ -47,6 +47,8 @@ type auditor struct {
 	log     *audit.Log
 	record  audit.Record
 	written bool
+	// stranger says that the caller was not identified, perhaps because that could not be done just now.
+	stranger bool
 }
 
 func (s *server) newAuditor(w http.ResponseWriter, r *http.Request) *auditor {
@@ -69,7 +71,7 @@ func (a *auditor) note(status int) {
 	switch a.written, a.record.Status = true, status; {
 	case status < http.StatusMultipleChoices:
 		a.record.Outcome = audit.Done
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case a.stranger || status == http.StatusUnauthorized || status == http.StatusForbidden:
 		a.record.Outcome = audit.Denied
 	case status < http.StatusInternalServerError || status == http.StatusNotImplemented:
 		a.record.Outcome = audit.Refused

@@ -138,6 +138,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, rt route) {
 	r, err := s.identify(r, rt.need)
 	if rt.recorded && !callerOf(r.Context()).forwarded {
 		a := s.newAuditor(w, r)
+		a.stranger = err != nil
 		defer a.note(http.StatusOK) // An endpoint may write nothing.
 		w = a
 	}
