@@ -270,8 +270,9 @@ func (e *evidence) rebuild() (*rebuilt, error) {
 			}
 		}
 		if next != nil && (p.End.Position != next.First || p.End.Offset != next.FirstOffset) {
-			// Logs are freed from the start, so with all stores at hand the rest is what one was slow to free.
-			if !e.copiesLost || checkpoint < next.First || p.End.Position == next.First || p.End.Offset > next.FirstOffset {
+			// What precedes a gap may only be what a store was slow to free. But the gap may
+			// as well be a loss that the snapshot is too old to know, so it is kept.
+			if checkpoint < next.First || p.End.Position == next.First || p.End.Offset > next.FirstOffset {
 				break
 			}
 			hole := holeBetween(p, next)

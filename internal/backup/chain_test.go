@@ -67,10 +67,6 @@ func (s *scene) text(t *testing.T) string {
 }
 
 func TestRebuildingALog(t *testing.T) {
-	lost := func(s *scene) *scene {
-		s.copiesLost = true
-		return s
-	}
 	freed := owners("abcdef").hold("A", 1, 1, 3, 5, 6)
 	freed.listed = []log.Segment{{ID: segment.ID{Epoch: 1}, End: log.Edge{Position: 3, Offset: 3}}}
 	for name, c := range map[string]struct {
@@ -80,24 +76,22 @@ func TestRebuildingALog(t *testing.T) {
 		"an abandoned tail is cut":               {owners("abcxyz", "abcd").hold("A", 1, 0, 0, 2, 6).hold("B", 2, 0, 2, 3, 4), "abcd"},
 		"an unfinished takeover cuts nothing":    {owners("abcde", "abcde").hold("A", 1, 0, 0, 2, 5).hold("B", 2, 0, 2, 2, 3), "abcde"},
 		"a listed segment was freed":             {freed, "def"},
-		"what a store was slow to free":          {owners("abcdef").hold("A", 1, 0, 0, 2, 2).hold("B", 1, 2, 4, 5, 6), "ef"},
-		"a range was on lost stores":             {lost(owners("abcdef").hold("A", 1, 0, 0, 2, 2).hold("B", 1, 2, 4, 5, 6)), "ab__ef"},
-		"a tail lies where a freed segment was":  {owners("ab!!", "abcdef").hold("A", 1, 0, 0, 2, 4).hold("B", 2, 1, 4, 5, 6), "ef"},
-		"a tail lies where a lost segment was":   {lost(owners("ab!!", "abcdef").hold("A", 1, 0, 0, 2, 4).hold("B", 2, 1, 4, 5, 6)), "ab__ef"},
+		"a range is on no store":                 {owners("abcdef").hold("A", 1, 0, 0, 2, 2).hold("B", 1, 2, 4, 5, 6), "ab__ef"},
+		"a tail lies where a lost segment was":   {owners("ab!!", "abcdef").hold("A", 1, 0, 0, 2, 4).hold("B", 2, 1, 4, 5, 6), "ab__ef"},
 		"owners in between wrote nothing at all": {owners("abcd", "", "abcdef").hold("A", 1, 0, 0, 2, 4).hold("B", 3, 0, 4, 5, 6), "abcdef"},
 	} {
 		t.Run(name, func(t *testing.T) { require.Equal(t, c.want, c.text(t)) })
 	}
 }
 
-func TestAnEarlierLossCostsNoFurtherMessages(t *testing.T) {
-	for on, want := range map[segment.StoreID]string{lostStore: "ab__ef", "removed": "ab__ef", "A": "ef"} {
+func TestAnEarlierLossIsToldFromFreeing(t *testing.T) {
+	for on, want := range map[segment.StoreID]bool{lostStore: true, "removed": true, "A": false} {
 		s := owners("abcdef").hold("A", 1, 0, 0, 2, 2).hold("B", 1, 2, 4, 5, 6)
 		s.listed = []log.Segment{{
 			ID: segment.ID{Epoch: 1, Counter: 1}, Ensemble: []log.Member{{Store: on}}, First: 2, FirstOffset: 2, End: log.Edge{Position: 4, Offset: 4},
 		}}
-		s.copiesLost = s.lacksRemovedCopies(map[segment.StoreID]bool{"A": true, "B": true})
-		require.Equal(t, want, s.text(t), "the missing segment was on %s", on)
+		require.Equal(t, want, s.lacksRemovedCopies(map[segment.StoreID]bool{"A": true, "B": true}), "the missing segment was on %s", on)
+		require.Equal(t, "ab__ef", s.text(t), "nothing is dropped on a guess")
 	}
 }
 

@@ -347,7 +347,7 @@ func (r *reconciler) finish(ctx context.Context, f *finding) error {
 		}
 		_, err := r.store.Commit(ctx, nil, r.Catalog.Logs().Delete(f.id)...)
 		return err
-	case !f.copiesLost:
+	case !f.copiesLost && len(f.rebuilt.holes) == 0:
 		return nil
 	}
 	var start uint64

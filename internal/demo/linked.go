@@ -58,7 +58,7 @@ func (Linked) command(ctx context.Context, n *Node) (args, env []string, _ error
 	if members := n.demo.NodesIn(n.Region); len(members) > 1 {
 		return memberCommand(ctx, n, n.Region, members)
 	}
-	return []string{"standalone", "--cluster=" + n.Region}, nil, nil
+	return []string{"standalone", "--cluster=" + n.Region, "--name=" + n.Name}, nil, nil
 }
 
 func (Linked) start(ctx context.Context, n *Node) error { return Stretched{}.start(ctx, n) }

@@ -154,7 +154,7 @@ func (r *regions) testNoTrafficLeaves(t *testing.T) {
 	}
 	limited := r.marked(t, catalog.Durability{}, only("central", "east")).name
 	require.Less(t, crossed(limited), uint64(size))
-	require.Less(t, crossed(names.Topic("non-"+limited)), uint64(size))
+	require.Less(t, crossed("non-"+limited), uint64(size))
 	require.GreaterOrEqual(t, crossed(r.ownedInTheEast(t)), uint64(size))
 }
 

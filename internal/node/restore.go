@@ -52,13 +52,20 @@ func Restore(ctx context.Context, r Restoration) (_ *backup.Plan, err error) {
 	if _, err := os.Stat(r.Config.DataDir); err != nil && r.Backup == nil {
 		return nil, invalid("--data-dir: %v", err)
 	}
-	if err := n.openDataDir(ctx); err != nil {
+	if n.dir, err = openDataDir(r.Config.DataDir); err != nil {
+		return nil, err
+	}
+	d := n.dir
+	n.onClose(d.lock.Close)
+	if d.Authority != "" && cmp.Or(r.Config.Region, d.Region) != d.Region {
+		return nil, invalid("--region is %s, but the node in %s is in %s, and a restore does not move it", r.Config.Region, d.path, d.Region)
+	}
+	if err := d.adopt(&n.config); err != nil {
 		return nil, err
 	}
 	if err := n.prepareToRestore(r.Backup); err != nil {
 		return nil, err
 	}
-	d := n.dir
 	snapshot, source, err := n.snapshotFor(ctx, r.Backup)
 	if err != nil {
 		return nil, err

@@ -64,6 +64,10 @@ func TestRestoreFindsSegmentsInABucketThatTheBackupLacks(t *testing.T) {
 
 	_, err = Restore(ctx, Restoration{Config: n.config, Backup: file, Lost: []string{"nobody"}})
 	require.ErrorContains(t, err, "the members are east-1")
+	elsewhere := n.config
+	elsewhere.Region = "west"
+	_, err = Restore(ctx, Restoration{Config: elsewhere, Backup: file})
+	require.ErrorContains(t, err, "a restore does not move it")
 	_, err = Restore(ctx, Restoration{Config: n.config, Backup: file, Progress: func(int) func() { return func() {} }})
 	require.NoError(t, err)
 	n = restart(t, n)

@@ -88,6 +88,15 @@ func TestStretchedCluster(t *testing.T) {
 			return east.MoveTopic(context.Background(), names.Topic("persistent://public/default/orders"), to) == nil
 		}, patience, 100*time.Millisecond)
 	}
+	b.menu("Namespaces")
+	b.click("td a", "public/default")
+	b.see("#placement strong", "balanced")
+	b.menu("Topics")
+	b.click("td a", "orders")
+	b.see("main", "Where the data is")
+	b.click("a", "Browse messages")
+	b.see(".head + .message", "")
+
 	b.menu("Scheduler")
 	b.see("#moves tr", "manual")
 	b.click(".heading button", "Pause")

@@ -125,7 +125,7 @@ func (c *Client) call(ctx context.Context, method, path string, request, reply a
 	err := c.callAt(ctx, c.url, method, path, request, reply)
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Status == http.StatusTemporaryRedirect && c.mayAsk(refusal.AdminURL) {
 		if err = c.callAt(ctx, refusal.AdminURL, method, path, request, reply); err != nil {
-			return fmt.Errorf("%v: %w", refusal, err)
+			return fmt.Errorf("%s: %w", refusal.Error(), err)
 		}
 	}
 	return err
