@@ -2,6 +2,7 @@ package link_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -26,6 +27,14 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/node/nodetest"
 	"github.com/longhaul-mq/longhaul/internal/wan"
 )
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 const (
 	patience = time.Minute

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -22,6 +23,14 @@ const (
 	orders  names.Topic = "persistent://public/default/orders"
 	patient             = time.Minute
 )
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func configFor(t *testing.T, name string) Config {
 	region, _, _ := strings.Cut(name, "-")

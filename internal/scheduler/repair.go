@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
@@ -183,7 +185,7 @@ func (t *tally) conditions(since time.Time) []health.Condition {
 	if t.short > 0 {
 		conditions = append(conditions, health.Condition{
 			Code: health.CopiesMissing, Severity: health.Warning, Subject: "cluster", Since: since,
-			Problem: fmt.Sprintf("%d segment(s), %d bytes in all, have fewer copies than they should", t.short, t.shortBytes),
+			Problem: fmt.Sprintf("there are too few copies of %s (%s)", english.Plural(t.short, "segment", ""), humanize.IBytes(uint64(t.shortBytes))),
 			Advice:  "They are copied as soon as a store can take them. If the number does not fall, bring back the stores that are down, free space on full ones, or add one.",
 		})
 	}

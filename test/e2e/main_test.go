@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"flag"
 	"io"
 	"os"
 	"os/exec"
@@ -25,7 +26,13 @@ const (
 	poll     = 10 * time.Millisecond
 )
 
-func TestMain(m *testing.M) { demotest.Main(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	demotest.Main(m)
+}
 
 // urls is what standalone, and demo for each region, print once ready.
 type urls struct {
