@@ -23,10 +23,10 @@ const (
 
 // What any node asks of the leader.
 var (
-	mapService     = service[struct{}, Overview]{"pilot-map/1", atHelm((*helm).overview)}
-	planService    = service[[]string, Plan]{"pilot-plan/1", atHelm((*helm).whatIf)}
-	explainService = service[subject, navigator.Explanation]{"pilot-explain/1", atHelm(about(navigator.Explain))}
-	routeService   = service[subject, []navigator.Stop]{"pilot-route/1", atHelm(about(navigator.Route))}
+	mapService     = service[struct{}, Overview]{"pilot-map/1", (*Pilot).overviewHere}
+	planService    = service[[]string, Plan]{"pilot-plan/1", aside((*helm).whatIf)}
+	explainService = service[subject, navigator.Explanation]{"pilot-explain/1", aside(about(navigator.Explain))}
+	routeService   = service[subject, []navigator.Stop]{"pilot-route/1", aside(about(navigator.Route))}
 )
 
 // Overview is the map and the demand as of the latest round.
@@ -122,14 +122,16 @@ func ask[Q, A any](ctx context.Context, p *Pilot, s service[Q, A], question Q) (
 	}
 }
 
-func atHelm[Q, A any](answer func(*helm, Q) (A, error)) func(*Pilot, context.Context, Q) (A, error) {
+// aside answers a question that takes a plan of its own. Such questions wait for each
+// other, but no round waits for them.
+func aside[Q, A any](answer func(*helm, Q) (A, error)) func(*Pilot, context.Context, Q) (A, error) {
 	return func(p *Pilot, ctx context.Context, question Q) (none A, err error) {
 		h := p.helm.Load()
 		if h == nil {
 			return none, ErrNoLeader
 		}
-		h.mu.Lock()
-		defer h.mu.Unlock()
+		h.asking.Lock()
+		defer h.asking.Unlock()
 		if err := ctx.Err(); err != nil {
 			return none, err
 		}
@@ -137,7 +139,13 @@ func atHelm[Q, A any](answer func(*helm, Q) (A, error)) func(*Pilot, context.Con
 	}
 }
 
-func (h *helm) overview(struct{}) (Overview, error) {
+func (p *Pilot) overviewHere(context.Context, struct{}) (Overview, error) {
+	h := p.helm.Load()
+	if h == nil {
+		return Overview{}, ErrNoLeader
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	v := h.Nodes.View()
 	o := Overview{
 		Leader: v.Self.Name, Planned: h.planned, Took: h.took, Map: h.chart, Active: len(h.ledger.topics),
@@ -169,24 +177,29 @@ func (o *Owned) add(demand []navigator.Demand) {
 	o.Load = navigator.Resources{CPU: o.Load.CPU + load.CPU, Memory: o.Load.Memory + load.Memory, Network: o.Load.Network + load.Network}
 }
 
-// current returns the topics of the latest round, with their owners and limits as of now.
-func (h *helm) current() []navigator.Topic {
+// current returns the map of the latest round and a copy of its topics, with their
+// owners and limits as of now.
+func (h *helm) current() (*navigator.Map, []navigator.Topic) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	topics := slices.Clone(h.ledger.topics)
 	for i, a := range h.ledger.accounts {
+		topics[i].Demand, topics[i].Forecast = slices.Clone(topics[i].Demand), slices.Clone(topics[i].Forecast)
 		if owner, _ := h.ownerOf(a.log); owner != a.owner {
 			topics[i].Owner = h.chart.NodeIndex(owner)
 		}
 	}
 	h.addLimits(topics)
-	return topics
+	return h.chart, topics
 }
 
 func (h *helm) whatIf(edits []string) (Plan, error) {
-	chart, err := navigator.WhatIf(h.chart, edits...)
+	chart, topics := h.current()
+	chart, err := navigator.WhatIf(chart, edits...)
 	if err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Result: navigator.Plan(chart, h.current(), navigator.Options{Now: time.Now(), MaxMoves: -1})}
+	plan := Plan{Result: navigator.Plan(chart, topics, navigator.Options{Now: time.Now(), MaxMoves: -1})}
 	if len(plan.Moves) > maxListed {
 		plan.Moves, plan.Unlisted = plan.Moves[:maxListed], len(plan.Moves)-maxListed
 	}
@@ -196,12 +209,12 @@ func (h *helm) whatIf(edits []string) (Plan, error) {
 // about answers a question on one topic, which may be idle and so not in the ledger.
 func about[A any](answer func(*navigator.Map, []navigator.Topic, string) (A, error)) func(*helm, subject) (A, error) {
 	return func(h *helm, s subject) (A, error) {
-		topics := h.current()
+		chart, topics := h.current()
 		if !slices.ContainsFunc(topics, func(t navigator.Topic) bool { return t.Name == string(s.Topic) }) {
 			owner, _ := h.ownerOf(s.Log)
-			topics = append(topics, navigator.Topic{Name: string(s.Topic), Owner: h.chart.NodeIndex(owner)})
+			topics = append(topics, navigator.Topic{Name: string(s.Topic), Owner: chart.NodeIndex(owner)})
 			h.addLimits(topics[len(topics)-1:])
 		}
-		return answer(h.chart, topics, string(s.Topic))
+		return answer(chart, topics, string(s.Topic))
 	}
 }

@@ -36,6 +36,8 @@ type helm struct {
 	needs    []need
 	foretold time.Time
 
+	// asking is held while a question is planned.
+	asking sync.Mutex
 	// mu guards the rest against questions. Only rounds write.
 	mu      sync.Mutex
 	ledger  ledger
