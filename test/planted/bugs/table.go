@@ -33,10 +33,6 @@ var (
 		File: "internal/store/batch.go",
 		Old:  "err = s.check(s.writeBatch(b))",
 		New:  "time.Sleep(300 * time.Millisecond)\nerr = s.check(s.writeBatch(b))",
-	}, {
-		File: "internal/store/batch.go",
-		Old:  "import (",
-		New:  "import (\n\"time\"",
 	}}}
 	// MiscountedQuorum confirms with one store and one region fewer than the rule.
 	MiscountedQuorum = Bug{"miscounted-quorum", []Edit{oneAckTooFew}}
