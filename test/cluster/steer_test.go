@@ -68,11 +68,15 @@ func (s steered) act(t *testing.T, args ...string) {
 
 // where is polled, so it starts no process.
 func (s steered) where(t require.TestingT, topic string) client.Whereabouts {
-	name, err := names.ParseTopic(topic)
-	require.NoError(t, err)
-	answer, err := client.New(s.asked.AdminURL).Where(context.Background(), name)
+	answer, err := client.New(s.asked.AdminURL).Where(context.Background(), topicNamed(t, topic))
 	require.NoError(t, err)
 	return answer
+}
+
+func topicNamed(t require.TestingT, topic string) names.Topic {
+	name, err := names.ParseTopic(topic)
+	require.NoError(t, err)
+	return name
 }
 
 func (s steered) writtenTo(t require.TestingT, topic string) []string {
@@ -156,6 +160,10 @@ func (s steered) aDegradedPath(t *testing.T) {
 	for _, topic := range []string{pinned, fed} {
 		longhaul(t, s.asked, "topic", "create", topic)
 		longhaul(t, s.asked, "topic", "pin", topic, "--region=east")
+		// Their fading demand would count towards a new broker's share.
+		t.Cleanup(func() {
+			require.NoError(t, client.New(s.asked.AdminURL).DeleteTopic(context.Background(), topicNamed(t, topic), true))
+		})
 	}
 	flows := []*flow{
 		startFlow(t, shared, every, central, east, central),
