@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -74,10 +73,8 @@ func (s settings) run(cmd *cobra.Command) (err error) {
 		}
 	}()
 	if s.binary == "" {
-		s.binary = filepath.Join(s.dir, "longhaul")
-		build := exec.CommandContext(cmd.Context(), "go", "build", "-o", s.binary, "github.com/longhaul-mq/longhaul/cmd/longhaul")
-		if output, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build longhaul: %w\n%s", err, output)
+		if s.binary, err = peers.LonghaulProgram(cmd.Context(), s.dir); err != nil {
+			return fmt.Errorf("build longhaul: %w", err)
 		}
 	}
 	var results report

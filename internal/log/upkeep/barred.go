@@ -41,7 +41,7 @@ func (k *Keeper) BarredConditions() []health.Condition {
 		return nil
 	}
 	return []health.Condition{{
-		Code: "outside-regions", Severity: health.Warning, Subject: string(k.Store.ID()), Since: k.barredSince,
+		Code: health.OutsideRegions, Severity: health.Warning, Subject: string(k.Store.ID()), Since: k.barredSince,
 		Problem: "this store's disk still has messages of namespaces that no longer allow its region",
 		Advice:  "They are erased once the allowed regions have their copies. Erasing needs free space, and leaves a damaged file alone.",
 	}}

@@ -103,7 +103,7 @@ func (k *Keeper) Conditions() []health.Condition {
 		return nil
 	}
 	return []health.Condition{{
-		Code: "segments-damaged", Severity: health.Critical, Subject: string(k.Store.ID()),
+		Code: health.SegmentsDamaged, Severity: health.Critical, Subject: string(k.Store.ID()),
 		Since:   slices.MinFunc(slices.Collect(maps.Values(k.rotten)), time.Time.Compare),
 		Problem: fmt.Sprintf("%d segment(s) are damaged on this store's disk, and no other store has supplied them yet", len(k.rotten)),
 		Advice:  "Check the disk, and bring back any store that is down. Damaged messages are never delivered.",
