@@ -63,16 +63,11 @@ func (o *Options) Pulsar(ctx context.Context, dir string, settings ...string) (S
 	if err != nil {
 		return Standalone{}, err
 	}
-	interfaces, err := net.Interfaces()
+	local, err := loopbackInterface()
 	if err != nil {
 		return Standalone{}, err
 	}
-	local := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback != 0 })
-	if local < 0 {
-		return Standalone{}, errors.New("this machine has no loopback interface")
-	}
-	// Without listeningInterface the bookie would listen on every address.
-	config := fmt.Sprintf("%sbrokerServicePort=%d\nwebServicePort=%d\nlisteningInterface=%s\n", PulsarConfig, ports[0], ports[1], interfaces[local].Name)
+	config := fmt.Sprintf("%sbrokerServicePort=%d\nwebServicePort=%d\nlisteningInterface=%s\n", PulsarConfig, ports[0], ports[1], local)
 	configPath := filepath.Join(dir, "standalone.conf")
 	if err := os.WriteFile(configPath, []byte(config+strings.Join(settings, "\n")), 0o644); err != nil {
 		return Standalone{}, err
@@ -81,4 +76,17 @@ func (o *Options) Pulsar(ctx context.Context, dir string, settings ...string) (S
 		"--config", configPath, "--no-functions-worker", "--no-stream-storage",
 		"--advertised-address", "127.0.0.1", "--bookkeeper-port", strconv.Itoa(ports[2]))
 	return Standalone{Command: command, Port: ports[0], AdminPort: ports[1]}, err
+}
+
+// loopbackInterface is for listeningInterface, without which a bookie listens on every address.
+func loopbackInterface() (string, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return "", err
+	}
+	local := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback != 0 })
+	if local < 0 {
+		return "", errors.New("this machine has no loopback interface")
+	}
+	return interfaces[local].Name, nil
 }

@@ -85,6 +85,16 @@ func (s *Server) RSS() (uint64, error) {
 // Meter returns the server's CPU time (user and system) and peak memory while
 // work runs.
 func (s *Server) Meter(work func() error) (cpuSeconds float64, peakRSS uint64, err error) {
+	return meter(s, work)
+}
+
+// metered is one process or several.
+type metered interface {
+	CPU() (time.Duration, error)
+	RSS() (uint64, error)
+}
+
+func meter(s metered, work func() error) (cpuSeconds float64, peakRSS uint64, err error) {
 	before, err := s.CPU()
 	if err != nil {
 		return 0, 0, err
