@@ -93,7 +93,7 @@ func (c *Catalog) CreateLocalTopic(ctx context.Context, name names.Topic, partit
 	})
 }
 
-func (c *Catalog) createTopic(ctx context.Context, name names.Topic, partitions int, complete func(*Definition) error) error {
+func (c *Catalog) createTopic(ctx context.Context, name names.Topic, partitions int, complete func(*Definition) error, also ...meta.Guard) error {
 	if err := c.checkNew(ctx, name, partitions); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (c *Catalog) createTopic(ctx context.Context, name names.Topic, partitions 
 		return err
 	}
 	for key := name.Path(); ; {
-		err := c.addTopics(ctx, name.Namespace(), max(1, partitions), []meta.Guard{c.topics.At(key, 0)}, c.topics.Put(key, definition))
+		err := c.addTopics(ctx, name.Namespace(), max(1, partitions), append(also, c.topics.At(key, 0)), c.topics.Put(key, definition))
 		if !errors.Is(err, meta.ErrConflict) && !errors.Is(err, ErrTooManyTopics) {
 			return err
 		}
@@ -116,7 +116,7 @@ func (c *Catalog) createTopic(ctx context.Context, name names.Topic, partitions 
 		} else if existing.Revision != 0 {
 			return fmt.Errorf("%s %w", name, ErrExists)
 		}
-		if errors.Is(err, ErrTooManyTopics) {
+		if errors.Is(err, ErrTooManyTopics) || len(also) > 0 {
 			return err
 		}
 	}

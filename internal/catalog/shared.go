@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 )
@@ -211,12 +212,25 @@ func (c *Catalog) mergeTopic(name names.Topic, d *Definition, theirs Shared) err
 	return nil
 }
 
-// CreateCopy is CreateTopic for a topic of another cluster, with its settings.
-func (c *Catalog) CreateCopy(ctx context.Context, name names.Topic, partitions int, theirs Shared, lineage Lineage) error {
-	return c.createTopic(ctx, name, partitions, func(d *Definition) error {
-		if d.Lineage = &lineage; len(theirs) == 0 {
-			return nil
+// CreateCopy is CreateTopic for a topic of another cluster, with its settings. That
+// cluster had counted so many erasures of the name. If this one has counted more,
+// the topic is gone, and the error is ErrErased.
+func (c *Catalog) CreateCopy(ctx context.Context, name names.Topic, partitions int, theirs Shared, lineage Lineage, erasures uint64) error {
+	for {
+		last, err := fetch(ctx, c.erasures, name.Path())
+		if err != nil {
+			return err
+		} else if last.Value.Counter > erasures {
+			return ErrErased
 		}
-		return unlessUnchanged(c.mergeTopic(name, d, theirs))
-	})
+		err = c.createTopic(ctx, name, partitions, func(d *Definition) error {
+			if d.Lineage = &lineage; len(theirs) == 0 {
+				return nil
+			}
+			return unlessUnchanged(c.mergeTopic(name, d, theirs))
+		}, c.erasures.At(name.Path(), last.Revision))
+		if !errors.Is(err, meta.ErrConflict) {
+			return err
+		}
+	}
 }

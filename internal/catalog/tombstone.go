@@ -93,6 +93,9 @@ func (c *Catalog) noteRemade(ctx context.Context, name names.Topic, d *Definitio
 	return err
 }
 
+// ErrErased is a topic that an Erasure has overtaken.
+var ErrErased = errors.New("the topic has been deleted everywhere")
+
 // Erasure is the last request to delete a topic in every cluster. It is kept for
 // good, since a cluster that forgot it would obey it a second time.
 type Erasure struct {
@@ -125,6 +128,22 @@ func (e Erasure) means(l Lineage) bool {
 func (c *Catalog) Erasure(name names.Topic) Erasure {
 	item, _ := c.erasures.Get(name.Path())
 	return item.Value
+}
+
+// Standing returns the definition of a whole topic, or the zero one, and the Erasure
+// that it has outlived. The cache may learn of an Erasure before it learns of the
+// deletion in the same commit, so asking Whole and Erasure could pair the two wrongly.
+func (c *Catalog) Standing(name names.Topic) (Definition, Erasure) {
+	erasure, _ := c.erasures.Get(name.Path())
+	item, _ := c.topics.Get(name.Path())
+	if item.Revision < erasure.Revision && c.dooms(erasure.Value, item.Value) {
+		return Definition{}, erasure.Value
+	}
+	return item.Value, erasure.Value
+}
+
+func (c *Catalog) dooms(e Erasure, d Definition) bool {
+	return d.Source == "" && slices.Contains(e.Clusters, c.cluster) && e.means(c.LineageOf(d))
 }
 
 // Erased lists the topics of a namespace that have an Erasure.
@@ -177,8 +196,7 @@ func (c *Catalog) Erase(ctx context.Context, name names.Topic, e Erasure) error 
 		if err != nil || last.Value.Counter >= e.Counter {
 			return err
 		}
-		d := item.Value
-		if item.Revision != 0 && d.Source == "" && slices.Contains(e.Clusters, c.cluster) && e.means(c.LineageOf(d)) {
+		if item.Revision != 0 && c.dooms(e, item.Value) {
 			err = c.deleteItem(ctx, item, c.erasures.Put(key, e))
 		} else {
 			_, err = c.store.Commit(ctx, []meta.Guard{c.topics.At(key, item.Revision), c.erasures.At(key, last.Revision)}, c.erasures.Put(key, e))

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/feed"
 	"github.com/longhaul-mq/longhaul/internal/policy"
@@ -89,11 +90,16 @@ func (p *peer) open(f *flow, s *source) error {
 
 func (p *peer) offer(s *source) ([]byte, error) {
 	t := s.topic
+	// A flow outlives its topic for a moment, and must not have it made again elsewhere.
+	shape, exists := p.m.shapeOf(t.Name())
+	if d, _ := p.m.o.Catalog.Cached(t.Name()); !exists || d.Log != t.Origin().Log {
+		return nil, fmt.Errorf("%w: %s", catalog.ErrTopicNotFound, t.Name())
+	}
 	// Escaping could make the longest names too long for a stream's header.
 	var header bytes.Buffer
 	encoder := json.NewEncoder(&header)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(offer{Topic: t.Name(), Shape: p.m.shapeOf(t.Name()), Log: t.Origin().Log, Plan: s.plan.digest})
+	err := encoder.Encode(offer{Topic: t.Name(), Shape: shape, Log: t.Origin().Log, Plan: s.plan.digest})
 	return header.Bytes(), err
 }
 

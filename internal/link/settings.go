@@ -75,10 +75,11 @@ func (m *Manager) stateOf(to string, name names.Topic) (s topicState, matters bo
 	c, routes := m.o.Catalog, m.routes(OfTopic(name))
 	s.Topic = name
 	joined := adjacent(routes, m.cluster, to)
-	if erasure := c.Erasure(name); joined || slices.Contains(erasure.Clusters, to) {
+	d, erasure := c.Standing(name)
+	if joined || slices.Contains(erasure.Clusters, to) {
 		s.Erasure = erasure
 	}
-	if d := c.Whole(name); (d.Log != 0 || d.Partitions > 0) && !d.Deleting && d.Source == "" {
+	if exists(d) && d.Source == "" {
 		// A cluster that was taken off the topic's list needs to know that much.
 		if s.Settings = c.TopicConfig(name).Shared(); !joined {
 			s.Settings = s.Settings.Only(policy.Replication)
@@ -152,7 +153,7 @@ func (m *Manager) takeNews(ctx context.Context, from string, subject Subject, n 
 func lasting(err error) bool {
 	return slices.ContainsFunc([]error{
 		errShape, catalog.ErrShape, catalog.ErrShadow, catalog.ErrPolicy, catalog.ErrTooManyTopics, catalog.ErrTopicNotFound,
-		names.ErrInvalid, schema.ErrFull, schema.ErrInvalid,
+		catalog.ErrErased, names.ErrInvalid, schema.ErrFull, schema.ErrInvalid,
 	}, func(kind error) bool { return errors.Is(err, kind) })
 }
 

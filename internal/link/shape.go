@@ -11,8 +11,6 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
-var errErased = errors.New("the topic has been deleted everywhere")
-
 // topicShape is what a receiver must know of a topic before it takes entries. It is
 // small enough for a stream's header.
 type topicShape struct {
@@ -26,8 +24,8 @@ type topicShape struct {
 	Digest []byte `json:"digest"`
 }
 
-// shapeOf describes a plain topic or a partition for an offer.
-func (m *Manager) shapeOf(name names.Topic) topicShape {
+// shapeOf describes a plain topic or a partition for an offer, and reports whether it exists.
+func (m *Manager) shapeOf(name names.Topic) (topicShape, bool) {
 	c := m.o.Catalog
 	base, _ := name.SplitPartition()
 	digest := sha256.New()
@@ -36,9 +34,11 @@ func (m *Manager) shapeOf(name names.Topic) topicShape {
 	for _, ref := range m.o.Schemas.Refs(base) {
 		digest.Write(ref.Fingerprint)
 	}
-	d := c.Whole(base)
-	return topicShape{Partitions: d.Partitions, Lineage: c.LineageOf(d), Erasures: c.Erasure(base).Counter, Digest: digest.Sum(nil)[:12]}
+	d, erasure := c.Standing(base)
+	return topicShape{Partitions: d.Partitions, Lineage: c.LineageOf(d), Erasures: erasure.Counter, Digest: digest.Sum(nil)[:12]}, exists(d)
 }
+
+func exists(d catalog.Definition) bool { return (d.Log != 0 || d.Partitions > 0) && !d.Deleting }
 
 // prepare makes an offered topic exist here, with at least the sender's partitions,
 // schemas and settings. It asks the sender only if those may differ.
@@ -49,7 +49,7 @@ func (p *peer) prepare(ctx context.Context, name names.Topic, theirs topicShape)
 		return fmt.Errorf("malformed offer: %s with %d partitions", name, theirs.Partitions)
 	}
 	state := topicState{Topic: base, Exists: true, Partitions: theirs.Partitions, Lineage: theirs.Lineage, Erasure: m.o.Catalog.Erasure(base)}
-	if ours := m.shapeOf(base); string(ours.Digest) != string(theirs.Digest) || ours.Erasures != theirs.Erasures {
+	if ours, _ := m.shapeOf(base); string(ours.Digest) != string(theirs.Digest) || ours.Erasures != theirs.Erasures {
 		all, err := Ask[news](ctx, m, p.cluster, OfNamespace(name.Namespace()), pullOp, base)
 		if err == nil && (len(all.Topics) != 1 || all.Topics[0].Topic != base) {
 			err = fmt.Errorf("%w: it answered for other topics", errProtocol)
@@ -64,7 +64,7 @@ func (p *peer) prepare(ctx context.Context, name names.Topic, theirs topicShape)
 	}
 	if state.Erasure.Counter != theirs.Erasures || !state.Exists || theirs.Erasures < m.o.Catalog.Erasure(base).Counter {
 		m.follower.topicChanged(base)
-		return errErased
+		return catalog.ErrErased
 	}
 	if err := m.absorbTopic(ctx, p.cluster, state, true); err != nil {
 		return err
@@ -86,7 +86,7 @@ func (m *Manager) adoptShape(ctx context.Context, from string, theirs topicState
 				return err
 			}
 		case errors.Is(err, catalog.ErrTopicNotFound):
-			if err := c.CreateCopy(ctx, name, theirs.Partitions, theirs.Settings, theirs.Lineage); !errors.Is(err, catalog.ErrExists) {
+			if err := c.CreateCopy(ctx, name, theirs.Partitions, theirs.Settings, theirs.Lineage, theirs.Erasure.Counter); !errors.Is(err, catalog.ErrExists) {
 				return err
 			}
 		case err != nil:
