@@ -17,7 +17,7 @@ import (
 const (
 	smallBatch  = 32 << 10
 	smallStreak = 8
-	zeroAhead   = 512 << 10
+	zeroAhead   = 128 << 10 // small, since the next batch may wait for it
 )
 
 var zeros = sync.OnceValue(func() []byte { return vfs.Aligned(zeroAhead) })

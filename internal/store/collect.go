@@ -20,6 +20,7 @@ const (
 	collectPause  = time.Second // between passes, while space is not short
 	collectGroup  = 1 << 20     // bytes copied in one request
 	urgentSpeedup = 8           // of the rate, while space is short
+	freeRate      = 1 << 30     // bytes given back to the file system per second, while space is ample
 	minRollSize   = 1 << 20     // of an active file that is worth ending early
 )
 
@@ -76,7 +77,7 @@ func (s *Store) collect(ctx context.Context) (bool, error) {
 	if len(emptied) == 0 {
 		return false, err
 	}
-	return true, cmp.Or(s.retire(emptied), err)
+	return true, cmp.Or(s.retire(ctx, emptied), err)
 }
 
 // change edits files on the writer.
@@ -308,14 +309,19 @@ func (s *Store) needed(h *header, at address, m *summary) bool {
 }
 
 // retire deletes evacuated files, after a checkpoint that leaves them out.
-func (s *Store) retire(numbers []uint32) error {
+func (s *Store) retire(ctx context.Context, numbers []uint32) error {
 	if err := cmp.Or(s.change(numbers, func(f *dataFile) { f.retired = true }), s.checkpoint()); err != nil {
 		return err
+	}
+	var p pacer
+	pause := func(freed int) bool {
+		ample := !s.Full() && s.Usage().Free > int64(len(numbers))*s.tuning.fileSize
+		return ample && p.wait(ctx, freed, freeRate) == nil
 	}
 	// The files stay listed until they are durably gone, or a merge might
 	// forget a drop that a rebuild needs.
 	for _, number := range numbers {
-		if err := s.fs.Remove(s.dataPath(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := s.fs.RemoveSlowly(s.dataPath(number), pause); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		s.trouble.clearMissing(number)

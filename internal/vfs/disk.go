@@ -34,6 +34,32 @@ func (Disk) Open(name string, mode Mode) (File, error) {
 // Remove implements FS.
 func (Disk) Remove(name string) error { return os.Remove(name) }
 
+// RemoveSlowly implements FS.
+func (d Disk) RemoveSlowly(name string, pause func(freed int) bool) error {
+	const step = 2 << 20
+	f, err := os.OpenFile(name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := os.Remove(name); err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	// Another name for the file, such as a snapshot's hard link, keeps its blocks.
+	if err := unix.Fstat(int(f.Fd()), &st); err != nil || st.Nlink > 0 || st.Size <= step {
+		return err
+	}
+	// A crash must not bring the name back with part of the contents.
+	if err := d.SyncDir(filepath.Dir(name)); err != nil {
+		return err
+	}
+	for size := st.Size - step; size > 0 && f.Truncate(size) == nil && pause(step); {
+		size -= step
+	}
+	return nil
+}
+
 // Rename implements FS.
 func (Disk) Rename(from, to string) error { return os.Rename(from, to) }
 

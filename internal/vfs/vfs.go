@@ -42,6 +42,11 @@ var ErrLocked = errors.New("the lock is held")
 type FS interface {
 	Open(name string, mode Mode) (File, error)
 	Remove(name string) error
+	// RemoveSlowly is Remove for a large file, whose blocks would hold up other
+	// writes if they were freed at once. It frees them in steps, and calls pause
+	// after each; if that returns false, it frees the rest. The file may be cut short
+	// for those who have it open.
+	RemoveSlowly(name string, pause func(freed int) bool) error
 	Rename(from, to string) error
 	// List returns the names in a directory, sorted.
 	List(dir string) ([]string, error)

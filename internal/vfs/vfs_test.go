@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -76,4 +77,23 @@ func TestCrashKeepsOnlyWhatIsSynced(t *testing.T) {
 		_, err = after.Open("/d/unnamed", 0)
 		require.Equal(t, keep == 1, err == nil)
 	}
+}
+
+func TestRemoveSlowly(t *testing.T) {
+	const size = 7 << 20
+	path, snapshot := filepath.Join(t.TempDir(), "file"), filepath.Join(t.TempDir(), "snapshot")
+	require.NoError(t, os.WriteFile(path, make([]byte, size), 0o600))
+	require.NoError(t, os.Link(path, snapshot))
+	pauses := 0
+	pause := func(int) bool { pauses++; return true }
+
+	require.NoError(t, vfs.Disk{}.RemoveSlowly(path, pause))
+	kept, err := os.Stat(snapshot)
+	require.NoError(t, err)
+	require.EqualValues(t, size, kept.Size(), "a hard link keeps the contents")
+
+	require.NoError(t, vfs.Disk{}.RemoveSlowly(snapshot, pause))
+	require.Equal(t, 3, pauses)
+	require.NoFileExists(t, snapshot)
+	require.ErrorIs(t, vfs.Disk{}.RemoveSlowly(snapshot, pause), fs.ErrNotExist)
 }

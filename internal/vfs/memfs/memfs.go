@@ -152,6 +152,9 @@ func (m *FS) Remove(name string) error {
 	})
 }
 
+// RemoveSlowly implements vfs.FS. Memory is freed at no cost, so it never pauses.
+func (m *FS) RemoveSlowly(name string, _ func(int) bool) error { return m.Remove(name) }
+
 // Rename implements vfs.FS.
 func (m *FS) Rename(from, to string) error {
 	return m.change(OpRename, to, func() error {
