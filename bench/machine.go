@@ -6,11 +6,12 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/cpu"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
 	"github.com/longhaul-mq/longhaul/internal/perf"
@@ -21,7 +22,8 @@ type machine struct {
 	Platform string `json:"platform"`
 	CPU      string `json:"cpu"`
 	Cores    int    `json:"cores"`
-	// SyncsPerSecond is for appends of 4 KiB, and SyncedBytesPerSecond for 4 MiB.
+	// SyncsPerSecond is for appends of 4 KiB to one file. SyncedBytesPerSecond is for
+	// appends of 4 MiB, to one file or to four at once, whichever is faster.
 	SyncsPerSecond         float64 `json:"syncs_per_second"`
 	SyncedBytesPerSecond   float64 `json:"synced_bytes_per_second"`
 	LoopbackBytesPerSecond float64 `json:"loopback_bytes_per_second"`
@@ -38,13 +40,14 @@ func measureMachine(ctx context.Context, dir string, each time.Duration) (machin
 	if len(processors) > 0 {
 		m.CPU = processors[0].ModelName
 	}
-	syncs, smallErr := syncedAppends(dir, small, each)
-	blocks, largeErr := syncedAppends(dir, large, each)
+	syncs, smallErr := syncedAppends(dir, 1, small, each)
+	blocks, largeErr := syncedAppends(dir, 1, large, each)
+	overlapped, overlappedErr := syncedAppends(dir, 4, large, each)
 	chunks, streamErr := loopbackWrites(chunk, false, each)
 	trips, echoErr := loopbackWrites(1, true, each)
-	m.SyncsPerSecond, m.SyncedBytesPerSecond = syncs, blocks*large
+	m.SyncsPerSecond, m.SyncedBytesPerSecond = syncs, max(blocks, overlapped)*large
 	m.LoopbackBytesPerSecond, m.LoopbackRoundTrip = chunks*chunk, 1000/trips
-	return m, errors.Join(smallErr, largeErr, streamErr, echoErr)
+	return m, errors.Join(smallErr, largeErr, overlappedErr, streamErr, echoErr)
 }
 
 // perSecond repeats a step for that long, and returns its rate.
@@ -60,18 +63,31 @@ func perSecond(length time.Duration, step func(n int64) error) (float64, error) 
 	}
 }
 
-func syncedAppends(dir string, size int, length time.Duration) (float64, error) {
-	file, err := os.Create(filepath.Join(dir, "probe"))
-	if err != nil {
-		return 0, err
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
+// syncedAppends returns the rate of synced appends, over that many files at once.
+func syncedAppends(dir string, files, size int, length time.Duration) (float64, error) {
+	var (
+		writers errgroup.Group
+		appends atomic.Int64
+	)
 	payloads := perf.NewPayloads(size, 1)
-	return perSecond(length, func(n int64) error {
-		_, err := file.Write(payloads.At(n, 1))
-		return errors.Join(err, file.Sync())
-	})
+	began := time.Now()
+	for range files {
+		file, err := os.CreateTemp(dir, "probe")
+		if err != nil {
+			return 0, err
+		}
+		defer os.Remove(file.Name())
+		defer file.Close()
+		writers.Go(func() error {
+			_, err := perSecond(length, func(int64) error {
+				_, err := file.Write(payloads.At(appends.Add(1), 1))
+				return errors.Join(err, file.Sync())
+			})
+			return err
+		})
+	}
+	err := writers.Wait()
+	return float64(appends.Load()) / time.Since(began).Seconds(), err
 }
 
 // loopbackWrites returns the rate of writes to a TCP connection whose other end

@@ -1,30 +1,25 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/disk"
-
 	"github.com/longhaul-mq/longhaul/bench/peers"
-	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
 const (
-	// patience bounds a server's start, and what a run takes beyond its length.
+	// patience bounds a server's start, and what its warm-up takes beyond its length.
 	patience = 3 * time.Minute
+	// revival is how long a server may take to ack again after a workload has failed.
+	revival = 10 * time.Second
 	// jvmWarmUp is how many times longer a JIT compiler's warm-up is.
-	jvmWarmUp = 10
-	// diskMargin is how many times a run's bytes must be free before it starts.
-	diskMargin = 4
+	jvmWarmUp = 8
 )
 
 // benchmark measures one system.
@@ -33,195 +28,207 @@ type benchmark struct {
 	system system
 	dir    string
 	log    *slog.Logger
+	// record, if set, is given the results so far after each workload.
+	record func(systemResult)
 
-	server *peers.Server
+	server server
 	driver driver
 	jobs   int
+	// best is, by workload, the fastest of the client settings that were tried.
+	best map[string]tuning
+	// spent holds jobs whose topics wait to be deleted, and stock is the topic that
+	// the consuming workloads read.
+	spent []job
+	stock *job
 }
 
-// sample is the outcome of one job.
-type sample struct {
-	perf.Result
-	cpuSeconds float64
-	peakRSS    uint64
-}
-
-// measure starts the system, runs the workloads, and removes all trace of it.
+// measure runs the workloads, and removes all trace of the system. A workload that
+// fails costs no other: if it leaves the server unable to ack, a new one takes over.
 func (b *benchmark) measure(ctx context.Context, chosen []workload) (result systemResult, err error) {
-	result = systemResult{Name: b.system.name, Title: b.system.title, Durability: b.system.durability, Workloads: map[string]workloadResult{}}
+	result = systemResult{
+		Name: b.system.name, Title: b.system.title, Durability: b.system.durability, Synced: b.system.synced, Workloads: map[string]workloadResult{},
+	}
+	b.best = map[string]tuning{}
+	for {
+		left, failure := b.session(ctx, chosen, &result)
+		if err = errors.Join(err, failure); len(left) == 0 || len(left) == len(chosen) || ctx.Err() != nil {
+			return result, err
+		}
+		chosen = left
+	}
+}
+
+// session starts the server and runs workloads for as long as it works. It returns
+// those that it did not get to.
+func (b *benchmark) session(ctx context.Context, chosen []workload, result *systemResult) (left []workload, err error) {
 	if err := os.Mkdir(b.dir, 0o755); err != nil {
-		return result, err
+		return chosen, err
 	}
 	defer os.RemoveAll(b.dir)
+	b.spent, b.stock = nil, nil
 	b.log.Info("preparing")
-	command, driver, err := b.system.prepare(ctx, b.settings, b.dir)
+	ctx, began, err := b.start(ctx)
 	if err != nil {
-		return result, err
-	}
-	b.driver = driver
-
-	syscall.Sync()
-	began := time.Now()
-	if b.server, ctx, err = peers.Start(ctx, command, b.dir); err != nil {
-		return result, err
+		return chosen, err
 	}
 	defer func() { err = b.server.Stop(err) }()
-	if err := b.firstAck(ctx); err != nil {
-		return result, err
+	if err := b.firstAck(ctx, patience); err != nil {
+		return chosen, err
 	}
 	result.StartSeconds = time.Since(began).Seconds()
 	sleep(ctx, b.duration)
 	if result.IdleRSS, err = b.server.RSS(); err != nil {
-		return result, err
+		return chosen, err
+	}
+	if err := b.warm(ctx); err != nil {
+		return chosen, fmt.Errorf("warming up: %w", err)
 	}
 
-	if err := b.warm(ctx, chosen); err != nil {
-		return result, fmt.Errorf("warming up: %w", err)
-	}
-	for _, w := range chosen {
-		measured, err := b.measureWorkload(ctx, w)
-		if err != nil {
-			return result, fmt.Errorf("workload %s: %w", w, err)
+	for i, w := range chosen {
+		began := time.Now()
+		measured, failure := b.measureWorkload(ctx, w)
+		if failure != nil {
+			measured = workloadResult{Error: failure.Error()}
+			err = errors.Join(err, fmt.Errorf("workload %s: %w", w, failure))
 		}
-		result.Workloads[w.name] = measured
+		b.log.Info("done", "workload", w, "took", time.Since(began).Round(100*time.Millisecond), "error", failure)
+		if result.Workloads[w.name] = measured; b.record != nil {
+			b.record(*result)
+		}
+		if left = chosen[i+1:]; failure != nil && len(left) > 0 && b.firstAck(ctx, revival) != nil {
+			return left, err
+		}
 	}
-	return result, nil
+	if b.system.finish != nil {
+		err = errors.Join(err, b.system.finish(ctx, b, result))
+	}
+	return nil, err
+}
+
+// start sets the server and the driver. It returns a context that ends with the
+// server, and when that was launched.
+func (b *benchmark) start(ctx context.Context) (_ context.Context, began time.Time, err error) {
+	if b.system.launch != nil {
+		syscall.Sync()
+		began = time.Now()
+		b.server, b.driver, ctx, err = b.system.launch(ctx, b.settings, b.dir)
+		return ctx, began, err
+	}
+	command, driver, err := b.system.prepare(ctx, b.settings, b.dir)
+	if err != nil {
+		return nil, began, err
+	}
+	syscall.Sync()
+	b.driver, began = driver, time.Now()
+	b.server, ctx, err = peers.Start(ctx, command, b.dir)
+	return ctx, began, err
 }
 
 // firstAck waits until the server has acked one message.
-func (b *benchmark) firstAck(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (b *benchmark) firstAck(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	w := workload{batch: 1, topics: 1}
-	j := job{workload: w, tuning: b.driver.tunings(workloads[0])[0], topic: "first", count: 1}
-	for {
-		probe, err := new(net.Dialer).DialContext(ctx, "tcp", b.driver.address())
-		pause := 2 * time.Millisecond
+	w := plain(1)
+	w.rate = 1 // asks for the settings that ack each message
+	j := job{workload: w, tuning: b.driver.tunings(w)[0], topic: "first", count: 1}
+	for began := time.Now(); ; {
+		err := b.driver.create(ctx, j)
 		if err == nil {
-			_ = probe.Close()
-			if err = b.driver.create(ctx, j); err == nil {
-				_, err = b.driver.produce(ctx, j)
-			}
-			pause = 100 * time.Millisecond // asking more often would slow the start
+			_, err = b.driver.produce(ctx, j)
 		}
 		if err == nil {
 			return nil
 		}
-		if sleep(ctx, pause); ctx.Err() != nil {
+		// Asking more often would slow a long start.
+		if sleep(ctx, min(time.Since(began)/10+time.Millisecond, 100*time.Millisecond)); ctx.Err() != nil {
 			return fmt.Errorf("no first ack: %w", err)
 		}
 	}
 }
 
-// warm runs the workloads in turn until the warm-up is over. It reads the first
-// run back, so that a JVM has seen that path too before it is measured.
-func (b *benchmark) warm(ctx context.Context, chosen []workload) error {
-	left := b.warmUp
+// warm publishes in the ways that the workloads do, until the warm-up is over. It
+// deletes nothing, so that no server is still freeing space when latency is measured.
+func (b *benchmark) warm(ctx context.Context) error {
+	length := b.warmUp
 	if b.system.jvm {
-		left *= jvmWarmUp
+		length *= jvmWarmUp
 	}
-	b.log.Info("warming up", "for", left)
-	for i := 0; left > 0; i++ {
-		w := chosen[i%len(chosen)]
-		s, err := b.runJob(ctx, job{workload: w, tuning: b.driver.tunings(w)[0], duration: b.duration}, i == 0)
+	b.log.Info("warming up", "for", length)
+	ctx, cancel := context.WithTimeout(ctx, length+patience)
+	defer cancel()
+	// Small messages make many calls and little data. Full speed takes turns with
+	// single messages, which is what warms a path that runs once for each request.
+	fast, single := plain(1), plain(1)
+	fast.size, single.rate = 100, 20_000
+	for i, began := 0, time.Now(); time.Since(began) < length; i++ {
+		w := []workload{fast, single}[i%2]
+		j, err := b.newTopics(ctx, job{workload: w, tuning: b.driver.tunings(w)[0], duration: min(b.duration, length), pace: w.rate})
 		if err != nil {
 			return err
 		}
-		left -= max(time.Duration(s.Seconds*float64(time.Second)), b.duration/4)
+		if w.rate > 0 {
+			j.Window = min(j.Window, 16)
+			j.count = max(int64(w.rate*j.duration.Seconds()/4), 1) // a server that falls behind must send them all
+		}
+		if _, err := b.driver.produce(ctx, j); err != nil {
+			return err
+		}
+		b.spent = append(b.spent, j)
 	}
 	return nil
 }
 
+// measureWorkload runs one workload, within the time limit.
 func (b *benchmark) measureWorkload(ctx context.Context, w workload) (result workloadResult, err error) {
-	tunings, best := b.driver.tunings(w), 0.0
-	for _, t := range tunings {
-		s, err := b.runJob(ctx, job{workload: w, tuning: t, duration: b.duration / 2}, false)
-		if err != nil {
-			return result, fmt.Errorf("trying %s: %w", t, err)
-		}
-		b.log.Info("tried", "workload", w, "client", t, "per_second", int(s.MessagesPerSecond))
-		if s.MessagesPerSecond > best {
-			best, result.Client = s.MessagesPerSecond, t
-		}
+	if len(b.driver.tunings(w)) == 0 {
+		return workloadResult{Unsupported: true}, nil
 	}
-
-	full, err := b.repeat(ctx, job{workload: w, tuning: result.Client, duration: b.duration})
-	if err != nil {
-		return result, err
+	limited, cancel := context.WithTimeout(ctx, b.limit)
+	defer cancel()
+	switch w.kind {
+	case publishing:
+		result, err = b.measurePublishing(limited, w)
+	case pacing:
+		result, err = b.measureLatency(limited, w)
+	case consuming:
+		result, err = b.measureConsuming(limited, w)
+	case catchingUp:
+		result, err = b.measureCatchingUp(limited, w)
 	}
-	for _, s := range full {
-		result.Runs = append(result.Runs, s.MessagesPerSecond)
-		result.PeakRSS = max(result.PeakRSS, s.peakRSS)
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		err = fmt.Errorf("not done within %v: %w", b.limit, err)
 	}
-	result.MessagesPerSecond = median(full, func(s sample) float64 { return s.MessagesPerSecond })
-	result.BytesPerSecond = median(full, func(s sample) float64 { return s.BytesPerSecond })
-	result.MessagesPerCPUSecond = median(full, func(s sample) float64 { return float64(s.Messages) / s.cpuSeconds })
-
-	if result.FixedRate = cmp.Or(b.rate, w.rate); result.FixedRate == 0 {
-		return result, nil
-	}
-	paced, err := b.repeat(ctx, job{workload: w, tuning: tunings[0], duration: b.duration, pace: result.FixedRate})
-	if err != nil {
-		return result, err
-	}
-	result.AchievedRate = median(paced, func(s sample) float64 { return s.MessagesPerSecond })
-	result.P50 = median(paced, func(s sample) float64 { return s.Latency.P50 })
-	result.P99 = median(paced, func(s sample) float64 { return s.Latency.P99 })
-	return result, nil
+	return result, err
 }
 
-// repeat makes the measured runs of a job.
-func (b *benchmark) repeat(ctx context.Context, j job) (samples []sample, err error) {
-	for range b.runs {
-		s, err := b.runJob(ctx, j, true)
+// repeat makes a workload's measured runs. Run is told how long each is, and
+// whether it is the last.
+func (b *benchmark) repeat(w workload, length time.Duration, run func(length time.Duration, last bool) (sample, error)) (samples []sample, err error) {
+	runs := b.runs
+	if w.once {
+		runs, length = 1, 3*length
+	}
+	for i := range runs {
+		s, err := run(length, i == runs-1)
 		if err != nil {
 			return nil, err
 		}
-		b.log.Info("measured", "workload", j.workload, "client", j.tuning, "per_second", int(s.MessagesPerSecond), "p99_ms", s.Latency.P99)
+		b.log.Info("measured", "workload", w, "per_second", int(s.MessagesPerSecond), "p99_ms", s.Latency.P99)
 		samples = append(samples, s)
 	}
 	return samples, nil
 }
 
-// runJob runs a job on new topics, and removes them.
-func (b *benchmark) runJob(ctx context.Context, j job, verify bool) (s sample, err error) {
-	ctx, cancel := context.WithTimeout(ctx, j.duration+patience)
-	defer cancel()
-	b.jobs++
-	bytes := b.runMiB << 20
-	j.topic, j.count = fmt.Sprint("run", b.jobs), bytes/int64(j.size)
-	space, err := disk.Usage(b.dir)
-	if err != nil {
-		return s, err
+// summarize returns the medians of the runs.
+func summarize(samples []sample) (result workloadResult) {
+	for _, s := range samples {
+		result.Runs = append(result.Runs, s.MessagesPerSecond)
+		result.PeakRSS = max(result.PeakRSS, s.peakRSS)
 	}
-	if need := uint64(diskMargin * bytes); space.Free < need {
-		return s, fmt.Errorf("%s has %d MiB free and a run wants %d; lower --run-mib or change --dir", b.dir, space.Free>>20, need>>20)
-	}
-	if err := b.driver.create(ctx, j); err != nil {
-		return s, err
-	}
-	syscall.Sync() // so that no run pays for the unsynced writes of the one before
-
-	s.cpuSeconds, s.peakRSS, err = b.server.Meter(func() (err error) {
-		s.Result, err = b.driver.produce(ctx, j)
-		return err
-	})
-	if err != nil {
-		return s, err
-	}
-	if s.Messages == 0 || s.Reconnects > 0 {
-		return s, errors.New("the server dropped the client or acked nothing, so the run does not count")
-	}
-	if verify {
-		held, err := b.driver.held(ctx, j, s.Messages)
-		if err != nil {
-			return s, fmt.Errorf("checking what the server holds: %w", err)
-		}
-		if held != s.Messages {
-			return s, fmt.Errorf("the server acked %d messages but holds %d", s.Messages, held)
-		}
-	}
-	return s, b.driver.remove(ctx, j)
+	result.MessagesPerSecond = median(samples, func(s sample) float64 { return s.MessagesPerSecond })
+	result.BytesPerSecond = median(samples, func(s sample) float64 { return s.BytesPerSecond })
+	result.MessagesPerCPUSecond = median(samples, func(s sample) float64 { return float64(s.Messages) / s.cpuSeconds })
+	return result
 }
 
 func median(samples []sample, of func(sample) float64) float64 {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,8 +21,8 @@ type natsConn struct {
 	detach func() bool
 	reader *bufio.Reader
 	// inbox starts every reply subject. It ends with a dot.
-	inbox         string
-	subject, body []byte // of the latest message
+	inbox                string
+	subject, reply, body []byte // of the latest message
 }
 
 // natsReply holds the fields of JetStream's replies that the benchmark reads.
@@ -38,15 +39,23 @@ type natsReply struct {
 }
 
 // dialNATS opens a connection, which lasts until ctx ends or it is closed.
-func dialNATS(ctx context.Context, address string) (*natsConn, error) {
+func dialNATS(ctx context.Context, address string, secure *tls.Config) (*natsConn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	c := &natsConn{socket: socket, reader: bufio.NewReaderSize(socket, 256<<10), inbox: "_" + rand.Text()[:6] + "."}
 	c.detach = context.AfterFunc(ctx, func() { _ = socket.Close() })
+	if secure != nil { // TLS starts after the server's greeting
+		if _, err := c.reader.ReadSlice('\n'); err != nil {
+			c.close()
+			return nil, err
+		}
+		c.socket = tls.Client(socket, secure)
+		c.reader.Reset(c.socket)
+	}
 	const connect = `CONNECT {"verbose":false,"pedantic":false,"headers":true,"no_responders":true}`
-	if _, err := fmt.Fprintf(socket, "%s\r\nSUB %s> 1\r\n", connect, c.inbox); err != nil {
+	if _, err := fmt.Fprintf(c.socket, "%s\r\nSUB %s> 1\r\n", connect, c.inbox); err != nil {
 		c.close()
 		return nil, err
 	}
@@ -58,7 +67,7 @@ func (c *natsConn) close() {
 	_ = c.socket.Close()
 }
 
-// next reads a message into subject (without the inbox) and body.
+// next reads a message into subject (without the inbox), reply and body.
 func (c *natsConn) next() error {
 	for {
 		line, err := c.reader.ReadSlice('\n')
@@ -74,7 +83,13 @@ func (c *natsConn) next() error {
 		case "MSG":
 			subject, _, _ := bytes.Cut(rest, []byte(" "))
 			c.subject = append(c.subject[:0], bytes.TrimPrefix(subject, []byte(c.inbox))...)
-			size, err := strconv.ParseUint(string(rest[bytes.LastIndexByte(rest, ' ')+1:]), 10, 24)
+			last := bytes.LastIndexByte(rest, ' ')
+			if last < 0 {
+				return fmt.Errorf("NATS answered %q", line)
+			}
+			_, reply, _ := bytes.Cut(rest[min(len(subject)+1, last):last], []byte(" ")) // after the subscription's id
+			c.reply = append(c.reply[:0], reply...)
+			size, err := strconv.ParseUint(string(rest[last+1:]), 10, 24)
 			if err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package peers
 import (
 	"context"
 	_ "embed"
+	"os"
 	"os/exec"
 	"path/filepath"
 )
@@ -12,6 +13,31 @@ const KafkaVersion = "4.2.0"
 
 //go:embed kafka/pom.xml
 var kafkaPOM []byte
+
+// KafkaTuning holds a broker's settings for speed. Socket buffers are left to the
+// kernel, and record batches may be large.
+const KafkaTuning = `socket.send.buffer.bytes=-1
+socket.receive.buffer.bytes=-1
+message.max.bytes=16777216
+`
+
+// KafkaNode formats the storage of a node with that configuration, in dir, and
+// returns the command that runs it there. All such nodes have one cluster id.
+func (o *Options) KafkaNode(ctx context.Context, dir, config string) (*exec.Cmd, error) {
+	const file, cluster = "server.properties", "bG9uZ2hhdWwtLWJlbmNoLQ"
+	if err := os.WriteFile(filepath.Join(dir, file), []byte(config), 0o644); err != nil {
+		return nil, err
+	}
+	format, err := o.KafkaClass(ctx, dir, "kafka.tools.StorageTool", "format", "--config", file, "--cluster-id", cluster)
+	if err != nil {
+		return nil, err
+	}
+	format.Dir = dir
+	if err := runTool(format); err != nil {
+		return nil, err
+	}
+	return o.KafkaClass(ctx, dir, "kafka.Kafka", file)
+}
 
 // KafkaClass returns the command that runs a main class of Kafka's jars, with a
 // heap of 1 GiB and the collector settings that Kafka recommends.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"image/color"
 	"os"
@@ -11,9 +10,8 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgimg"
 
+	"github.com/longhaul-mq/longhaul/bench/picture"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
 )
 
@@ -35,27 +33,11 @@ func (r *report) plot(dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := save(filepath.Join(dir, name), rows); err != nil {
+		if err := picture.Save(filepath.Join(dir, name), 7*vg.Centimeter, rows); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func save(path string, rows [][]*plot.Plot) error {
-	const gap = 4 * vg.Millimeter
-	image := vgimg.New(25*vg.Centimeter, vg.Length(len(rows))*7*vg.Centimeter)
-	tiles := draw.Tiles{Rows: len(rows), Cols: len(rows[0]), PadX: gap, PadY: gap, PadTop: gap, PadBottom: gap, PadLeft: gap, PadRight: gap}
-	for i, canvases := range plot.Align(rows, tiles, draw.New(image)) {
-		for j, canvas := range canvases {
-			rows[i][j].Draw(canvas)
-		}
-	}
-	var png bytes.Buffer
-	if _, err := (vgimg.PngCanvas{Canvas: image}).WriteTo(&png); err != nil {
-		return err
-	}
-	return os.WriteFile(path, png.Bytes(), 0o644)
 }
 
 func panel(title string) *plot.Plot {

@@ -45,6 +45,7 @@ acks then tells how long the failover took.`,
 	}
 	cmd.Flags().Var(&size, "size", "bytes of random payload in each message")
 	cmd.Flags().IntVar(&options.Batch, "batch", 1, "`messages` in each batch; 1 is unbatched")
+	cmd.Flags().IntVar(&options.Keys, "keys", 0, "`number` of keys that messages, or batches, take in turn (default: no key)")
 	cmd.Flags().Float64Var(&options.Rate, "rate", 0, "`messages` a second, over all topics (default: as many as the server takes)")
 	return measuring(cmd, &options.Options, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if options.Batch < 1 {
@@ -74,7 +75,7 @@ a message spent in a backlog.`,
 	}
 	cmd.Flags().StringVar(&options.Subscription, "subscription", "perf", "`name` of the subscription")
 	cmd.Flags().StringVar(&from, "from", "earliest", "`where` a new subscription starts: earliest or latest")
-	cmd.Flags().BoolVar(&options.Shared, "shared", false, "subscribe as Shared and ack each message, not as Exclusive with cumulative acks")
+	cmd.Flags().StringVar((*string)(&options.Type), "type", string(perf.Exclusive), "the subscription's `type`: exclusive, failover, shared or key-shared")
 	return measuring(cmd, &options.Options, func(cmd *cobra.Command, api *client.Client, args []string) error {
 		if from != "earliest" && from != "latest" {
 			return usagef("--from must be earliest or latest, not %q", from)

@@ -19,6 +19,22 @@ const (
 	minPermits    = 100
 )
 
+// SubscriptionType is one of Pulsar's four. Exclusive and Failover ack
+// cumulatively, and the others ack every entry.
+type SubscriptionType string
+
+// The subscription types.
+const (
+	Exclusive SubscriptionType = "exclusive"
+	Failover  SubscriptionType = "failover"
+	Shared    SubscriptionType = "shared"
+	KeyShared SubscriptionType = "key-shared"
+)
+
+var subscriptionTypes = map[SubscriptionType]pb.Subscribe_Type{
+	Exclusive: pb.Subscribe_EXCLUSIVE, Failover: pb.Subscribe_FAILOVER, Shared: pb.Subscribe_SHARED, KeyShared: pb.Subscribe_KEY_SHARED,
+}
+
 // ConsumeOptions describe how Consume reads.
 type ConsumeOptions struct {
 	Options
@@ -26,9 +42,8 @@ type ConsumeOptions struct {
 	// message, or with Latest at the end.
 	Subscription string
 	Latest       bool
-	// Shared subscribes as Shared and acks every entry. Otherwise the
-	// subscription is Exclusive and acks are cumulative.
-	Shared bool
+	// Type is Exclusive unless it is set.
+	Type SubscriptionType
 	// Check, if set, sees the payload of each entry once. An error ends the run.
 	// With several connections it is called from as many goroutines.
 	Check func(payload []byte) error
@@ -45,17 +60,22 @@ func Consume(ctx context.Context, options ConsumeOptions) (Result, error) {
 	if err := names.CheckText("subscription", options.Subscription); err != nil {
 		return Result{}, invalid("%v", err)
 	}
+	options.Type = cmp.Or(options.Type, Exclusive)
+	if _, ok := subscriptionTypes[options.Type]; !ok {
+		return Result{}, invalid("the subscription type must be exclusive, failover, shared or key-shared, not %q", options.Type)
+	}
+	ordered := options.Type == Exclusive || options.Type == Failover
 	received := new(atomic.Int64)
 	err = r.execute(ctx, func(l *lane, targets int) (role, error) {
-		if r.Connections > targets && !options.Shared {
-			return nil, invalid("%d connections need as many topics or partitions, or a shared subscription", r.Connections)
+		if r.Connections > targets && options.Type == Exclusive {
+			return nil, invalid("%d connections need as many topics or partitions, or a subscription that is not exclusive", r.Connections)
 		}
 		seats := max(targets, r.Connections)
 		window := cmp.Or(r.Window, max(consumeWindow, minPermits*seats))
 		if window < seats {
 			return nil, invalid("a window of %d is too small for %d consumers", window, seats)
 		}
-		return &subscriber{lane: l, options: &options, received: received, window: window / seats, consumers: make([]consumer, len(l.seats))}, nil
+		return &subscriber{lane: l, options: &options, ordered: ordered, received: received, window: window / seats, consumers: make([]consumer, len(l.seats))}, nil
 	})
 	var first time.Duration
 	for _, l := range r.lanes {
@@ -70,6 +90,7 @@ func Consume(ctx context.Context, options ConsumeOptions) (Result, error) {
 type subscriber struct {
 	*lane
 	options   *ConsumeOptions
+	ordered   bool            // one consumer gets every message, in order
 	received  *atomic.Int64   // by all lanes
 	window    int             // permits of a seat
 	consumers []consumer      // by seat
@@ -83,16 +104,13 @@ type consumer struct {
 	permits int  // owed to the broker
 	queued  bool // in subscriber.ready
 	// counted is the highest id so far, and previous the latest since the seat
-	// registered. Only an exclusive subscription keeps them.
+	// registered. Only an ordered subscription keeps them.
 	counted, previous position
 	lastDelivery      time.Duration
 }
 
 func (u *subscriber) join(_ *conn, s *seat, request uint64) (*pb.Command, error) {
-	kind, from := pb.Subscribe_EXCLUSIVE, pb.Subscribe_EARLIEST
-	if u.options.Shared {
-		kind = pb.Subscribe_SHARED
-	}
+	kind, from := subscriptionTypes[u.options.Type], pb.Subscribe_EARLIEST
 	if u.options.Latest {
 		from = pb.Subscribe_LATEST
 	}
@@ -134,7 +152,7 @@ func (u *subscriber) fill(time.Duration) (due time.Duration, done bool) {
 		}
 		for ids := state.acks; len(ids) > 0; {
 			n, out := min(len(ids), idsPerAck), u.output(s.conn)
-			ack := wire.Ack{Consumer: s.id, Cumulative: !u.options.Shared, IDs: ids[:n]}
+			ack := wire.Ack{Consumer: s.id, Cumulative: u.ordered, IDs: ids[:n]}
 			*out, ids = ack.Append(*out), ids[n:]
 		}
 		state.acks = state.acks[:0]
@@ -168,7 +186,7 @@ func (u *subscriber) receive(c *conn, frame *wire.Frame, now time.Duration) erro
 	if fresh && !u.claim(messages) {
 		return nil
 	}
-	if !u.options.Shared {
+	if u.ordered {
 		state.previous, state.acks = id, state.acks[:0]
 		if fresh {
 			state.counted = id

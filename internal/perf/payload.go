@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -54,6 +55,7 @@ const (
 	fieldProducer         = 1
 	fieldSequence         = 2
 	fieldPublishTime      = 3
+	fieldKey              = 6
 	fieldUncompressedSize = 9
 	fieldBatchSize        = 11
 	fieldItemSize         = 3
@@ -64,12 +66,18 @@ const (
 const (
 	stampHead   = "\x22\x1b" + "\x0a\x07perf-ns" + "\x12\x10"
 	stampDigits = 16
-	// metadataRoom is more than appendMetadata ever appends.
+	// metadataRoom is more than appendKey and appendMetadata ever append.
 	metadataRoom = 128
 )
 
 func appendNumber(buf []byte, field protowire.Number, value uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(buf, field, protowire.VarintType), value)
+}
+
+// appendKey appends the field of a pb.Metadata that makes a number its key.
+func appendKey(buf []byte, key int64) []byte {
+	var digits [20]byte
+	return protowire.AppendBytes(protowire.AppendTag(buf, fieldKey, protowire.BytesType), strconv.AppendInt(digits[:0], key, 10))
 }
 
 // appendMetadata appends a pb.Metadata. BatchSize is 0 for a plain message.

@@ -75,6 +75,9 @@ type Options struct {
 	Silence, Timeout time.Duration
 	// Progress, if set, is called a few times a second with the messages so far.
 	Progress func(messages int64)
+	// Begin, if set, is called when every producer or consumer is registered, and
+	// the load waits for it. End is called after the load, before they are closed.
+	Begin, End func()
 }
 
 // complete checks the options and fills in their defaults.

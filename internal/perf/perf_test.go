@@ -25,29 +25,32 @@ func TestRoundTrips(t *testing.T) {
 	require.NoError(t, client.New(n.AdminURL()).CreateTopic(t.Context(), names.TopicAt("public/default/partitioned"), 3))
 	for topic, c := range map[string]struct {
 		topics, connections, size, batch int
-		shared                           bool
+		keys                             int
+		kind                             SubscriptionType
 	}{
 		"plain":       {size: 100},
 		"empty":       {},
 		"batched":     {size: 10, batch: 7},
 		"partitioned": {size: 10, connections: 2},
 		"many":        {size: 10, topics: 300, connections: 3},
-		"shared":      {size: 10, connections: 4, shared: true},
+		"shared":      {size: 10, connections: 4, kind: Shared},
+		"failover":    {size: 10, connections: 2, kind: Failover},
+		"key-shared":  {size: 10, connections: 4, keys: 100, kind: KeyShared},
 	} {
 		t.Run(topic, func(t *testing.T) {
 			options := Options{ServiceURL: n.ServiceURL(), Topic: topic, Topics: c.topics, Connections: c.connections, Count: 3001, Window: 600}
-			sent, err := Produce(t.Context(), ProduceOptions{Options: options, Size: c.size, Batch: c.batch})
+			sent, err := Produce(t.Context(), ProduceOptions{Options: options, Size: c.size, Batch: c.batch, Keys: c.keys})
 			require.NoError(t, err)
 			require.EqualValues(t, 3001, sent.Messages)
 			require.EqualValues(t, 3001*c.size, sent.Bytes)
 
-			got, err := Consume(t.Context(), ConsumeOptions{Options: options, Subscription: "s", Shared: c.shared})
+			got, err := Consume(t.Context(), ConsumeOptions{Options: options, Subscription: "s", Type: c.kind})
 			require.NoError(t, err)
 			require.EqualValues(t, 3001, got.Messages)
 			require.Positive(t, got.Latency.P50)
 
 			options.Duration = 50 * time.Millisecond
-			got, err = Consume(t.Context(), ConsumeOptions{Options: options, Subscription: "s", Shared: c.shared})
+			got, err = Consume(t.Context(), ConsumeOptions{Options: options, Subscription: "s", Type: c.kind})
 			require.NoError(t, err)
 			require.Zero(t, got.Messages, "all were acked")
 		})

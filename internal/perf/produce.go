@@ -32,6 +32,8 @@ type ProduceOptions struct {
 	Size int
 	// Batch is the messages in an entry; 0 or 1 sends them unbatched.
 	Batch int
+	// Keys is how many keys the entries take in turn; 0 sends them without.
+	Keys int
 	// Rate is in messages a second, over all topics; 0 is as fast as the window
 	// allows. At a fixed rate latency counts from when an entry was due, however
 	// late it went out.
@@ -56,6 +58,8 @@ func Produce(ctx context.Context, options ProduceOptions) (Result, error) {
 		return Result{}, invalid("given payloads cannot be batched")
 	case size < 0 || size > maxEntry/batch:
 		return Result{}, invalid("size times batch must be from 0 to %d bytes", maxEntry)
+	case options.Keys < 0:
+		return Result{}, invalid("the number of keys cannot be negative")
 	case options.Rate != 0 && !(options.Rate >= minRate):
 		return Result{}, invalid("the rate must be 0 (no limit) or at least %v", minRate)
 	case r.Window != 0 && r.Window < batch*r.Connections:
@@ -68,7 +72,7 @@ func Produce(ctx context.Context, options ProduceOptions) (Result, error) {
 	payloads, name := NewPayloads(size, batch), "perf-"+rand.Text()[:8]
 	err = r.execute(ctx, func(l *lane, _ int) (role, error) {
 		return &publisher{
-			lane: l, payloads: payloads, given: options.Payload, size: size, batch: batch, rate: options.Rate,
+			lane: l, payloads: payloads, given: options.Payload, size: size, batch: batch, keys: int64(options.Keys), rate: options.Rate,
 			name: fmt.Sprint(name, "-", l.index), producers: make([]producer, len(l.seats)),
 			window: window / r.Connections, next: int64(l.index),
 		}, nil
@@ -83,6 +87,7 @@ type publisher struct {
 	payloads    *Payloads
 	given       func(n int64) []byte
 	size, batch int
+	keys        int64
 	rate        float64
 	name        string
 	producers   []producer // by seat
@@ -225,7 +230,10 @@ func (p *publisher) encode(s *seat) int {
 	if p.given != nil {
 		payload = p.given(f.number)
 	}
-	p.metadata = appendMetadata(p.metadata[:0], p.name, f.sequence, p.run.epoch.UnixNano()+int64(f.at), len(payload), batchSize)
+	if p.metadata = p.metadata[:0]; p.keys > 0 {
+		p.metadata = appendKey(p.metadata, f.number%p.keys)
+	}
+	p.metadata = appendMetadata(p.metadata, p.name, f.sequence, p.run.epoch.UnixNano()+int64(f.at), len(payload), batchSize)
 	if p.given != nil {
 		p.metadata = p.metadata[:len(p.metadata)-len(stampHead)-stampDigits]
 	}

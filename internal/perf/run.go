@@ -187,6 +187,9 @@ func (r *run) load(cast func(l *lane, targets int) (role, error)) error {
 		return err
 	}
 
+	if r.Begin != nil {
+		r.Begin()
+	}
 	r.began = r.now()
 	r.started.Store(true)
 	if r.Duration > 0 {
@@ -197,6 +200,9 @@ func (r *run) load(cast func(l *lane, targets int) (role, error)) error {
 		writers.Go(func() { r.fail(l.write()) })
 	}
 	writers.Wait()
+	if r.End != nil {
+		r.End()
+	}
 
 	left := make(chan struct{})
 	r.tasks.Go(func() {
