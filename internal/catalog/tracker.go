@@ -23,6 +23,8 @@ const (
 type resolver struct {
 	// generation rises after each change of a Config or a default.
 	generation atomic.Uint64
+	// recent is what a Tracker last found. Others that find the same share it.
+	recent atomic.Pointer[tracked]
 
 	mu sync.Mutex
 	// These are as of the generation at, or later.
@@ -141,6 +143,7 @@ type Tracker struct {
 type tracked struct {
 	generation uint64
 	effective  *policy.Effective
+	linked     bool
 }
 
 // Track returns a topic's Tracker, which needs no closing.
@@ -148,16 +151,32 @@ func (c *Catalog) Track(name names.Topic) *Tracker { return &Tracker{catalog: c,
 
 // Get returns what applies now. It takes no lock unless something has changed, and
 // returns the same pointer until something that applies to this topic has.
-func (t *Tracker) Get() *policy.Effective {
+func (t *Tracker) Get() *policy.Effective { return t.current().effective }
+
+// Linked reports, as cheaply as Get, whether the topic has clusters of its own, or its
+// namespace has routes or a primary.
+func (t *Tracker) Linked() bool { return t.current().linked }
+
+func (t *Tracker) current() *tracked {
 	c := t.catalog
 	last, generation := t.last.Load(), c.resolver.generation.Load()
 	if last != nil && last.generation == generation {
-		return last.effective
+		return last
 	}
-	effective := c.NamespacePolicy(t.name.Namespace()).With(&c.TopicConfig(t.name).Policy)
+	own := &c.TopicConfig(t.name).Policy
+	policies, _ := c.Policies(t.name.Namespace()) // A namespace that is gone has none.
+	now := &tracked{
+		generation: generation, effective: c.NamespacePolicy(t.name.Namespace()).With(own),
+		linked: own.Replication != nil || len(policies.Routes) > 0 || policies.Primary != "",
+	}
 	if last != nil {
-		effective = unlessEqual(last.effective, effective)
+		now.effective = unlessEqual(last.effective, now.effective)
 	}
-	t.last.Store(&tracked{generation, effective})
-	return effective
+	if recent := c.resolver.recent.Load(); recent != nil && *recent == *now {
+		now = recent
+	} else {
+		c.resolver.recent.Store(now)
+	}
+	t.last.Store(now)
+	return now
 }

@@ -159,7 +159,7 @@ func (s *Service) peersOf(name names.Topic) (peers []string) {
 // grew is on the path of every publish.
 func (s *Service) grew(t *topic.Topic) {
 	if f, ok := s.followers.Load(t); !ok {
-		if len(s.routesOf(t.Name()).Routes) > 0 {
+		if t.Linked() && len(s.routesOf(t.Name()).Routes) > 0 {
 			s.follow(t)
 		}
 	} else if f := f.(*follower); f.expectant.Load() {

@@ -1,6 +1,10 @@
 package log
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/longhaul-mq/longhaul/internal/fifo"
+)
 
 // recordOverhead is what a cached record costs besides its body.
 const recordOverhead = 160
@@ -13,7 +17,7 @@ type Cache struct {
 
 	mu    sync.Mutex
 	bytes int64
-	spans []span
+	spans fifo.Queue[span]
 	// stale is how many of the spans were there at the last Expire.
 	stale int
 }
@@ -31,7 +35,7 @@ func NewCache(limit int64) *Cache { return &Cache{limit: limit} }
 func (c *Cache) add(l *Log, below uint64, bytes int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.spans = append(c.spans, span{l, below, bytes})
+	c.spans.Push(span{l, below, bytes})
 	c.bytes += bytes
 	for c.bytes > c.limit {
 		c.evictOldest()
@@ -46,17 +50,15 @@ func (c *Cache) Expire() {
 	for c.stale > 0 {
 		c.evictOldest()
 	}
-	if c.stale = len(c.spans); c.stale == 0 {
-		c.spans = nil
-	}
+	c.stale = c.spans.Len()
+	c.spans.Trim()
 }
 
 // evictOldest takes a log's lock inside the cache's; logs never hold theirs
 // when they call the cache.
 func (c *Cache) evictOldest() {
-	oldest := c.spans[0]
-	c.spans[0] = span{}
-	c.spans, c.bytes, c.stale = c.spans[1:], c.bytes-oldest.bytes, max(c.stale-1, 0)
+	oldest := c.spans.Pop()
+	c.bytes, c.stale = c.bytes-oldest.bytes, max(c.stale-1, 0)
 	oldest.log.mu.Lock()
 	oldest.log.tail.dropBelow(oldest.below)
 	oldest.log.mu.Unlock()

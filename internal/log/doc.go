@@ -34,7 +34,7 @@
 // # Concurrency
 //
 // A [Log] has no goroutine and does no I/O. It reacts to calls, to answers from
-// its [Env] and to one timer, which runs only while something is outstanding.
+// its [Env] and to ticks, which come only while something is outstanding.
 // So the same code runs on real stores and in a single-threaded simulation.
 // It calls its Env with its lock held and its [Listener] without.
 package log

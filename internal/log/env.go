@@ -34,6 +34,8 @@ type Env struct {
 	Random func() uint64
 	// SegmentBytes is the size at which a segment is sealed and another opened.
 	SegmentBytes int64
+
+	ticks ticks
 }
 
 // Stores reaches the cluster's stores, local or remote. Requests to one store

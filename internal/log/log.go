@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/prefetch"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -84,10 +85,13 @@ func (l *Log) Append(body []byte, entries uint32, checkpoint bool) Edge {
 	if l.closed == nil {
 		l.tail.push(record)
 		l.send(&record, now)
-		l.setTimer()
+		l.setTimerFrom(now)
 	}
 	return l.next
 }
+
+// Prefetch speeds up an Append that follows at once, if the log is cold.
+func (l *Log) Prefetch() { prefetch.Value(l) }
 
 func (l *Log) nextRecord(body []byte, entries uint32, checkpoint bool, now time.Time) segment.Record {
 	record := segment.Record{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/prefetch"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -42,17 +43,25 @@ func (l *Log) Seal() {
 }
 
 func (l *Log) setTimer() {
-	if l.timerSet {
-		return
+	if !l.timerSet {
+		l.setTimerFrom(l.env.Clock.Now())
 	}
-	l.timerSet = true
-	l.env.Clock.After(tick, func() {
-		l.react(func() {
-			l.timerSet = false
-			if l.review() {
-				l.setTimer()
-			}
-		})
+}
+
+func (l *Log) setTimerFrom(now time.Time) {
+	if !l.timerSet {
+		l.timerSet = true
+		l.env.ticks.add(l, now)
+	}
+}
+
+func (l *Log) tick() {
+	prefetch.Value(l)
+	l.react(func() {
+		l.timerSet = false
+		if l.review() {
+			l.setTimer()
+		}
 	})
 }
 

@@ -9,12 +9,19 @@ import (
 // tail is the consecutive records at the end of a log that are in memory.
 type tail struct {
 	records []segment.Record
+	// first is the position of records[0].
+	first uint64
 }
 
-func (t *tail) push(r segment.Record) { t.records = append(t.records, r) }
+func (t *tail) push(r segment.Record) {
+	if len(t.records) == 0 {
+		t.first = r.Position
+	}
+	t.records = append(t.records, r)
+}
 
 func (t *tail) holds(position uint64) bool {
-	return len(t.records) > 0 && position >= t.records[0].Position
+	return len(t.records) > 0 && position >= t.first
 }
 
 // from returns the records at and after a position that the tail holds.
@@ -22,7 +29,7 @@ func (t *tail) from(position uint64) []segment.Record {
 	if len(t.records) == 0 {
 		return nil
 	}
-	return t.records[position-t.records[0].Position:]
+	return t.records[position-t.first:]
 }
 
 // positionOf finds the record that holds the entry at an offset.
@@ -40,7 +47,7 @@ func (t *tail) dropBelow(position uint64) {
 	}
 	kept := t.from(position)
 	clear(t.records[:len(t.records)-len(kept)])
-	if t.records = kept; len(kept) == 0 {
+	if t.records, t.first = kept, position; len(kept) == 0 {
 		t.records = nil
 	}
 }

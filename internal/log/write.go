@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/prefetch"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -19,6 +20,13 @@ type writer struct {
 	firstEntryTime int64
 	// tooWeak says that its rule is below what is required now. It confirms nothing.
 	tooWeak bool
+
+	// room holds the slices of an ensemble of one, which then are fetched with the writer.
+	room struct {
+		acked    [1]uint64
+		replicas [1]replica
+		members  [1]Member
+	}
 }
 
 type replica struct {
@@ -46,11 +54,12 @@ func (l *Log) openSegment(rule Rule, ensemble []Member) {
 	w := &writer{
 		Segment: Segment{
 			ID:   segment.ID{Log: l.id, Epoch: l.head.Epoch, Counter: l.counter},
-			Rule: rule, Ensemble: ensemble, First: l.confirmed.Position, FirstOffset: l.confirmed.Offset,
+			Rule: rule, First: l.confirmed.Position, FirstOffset: l.confirmed.Offset,
 		},
-		acked:    make([]uint64, len(ensemble)),
-		replicas: make([]replica, len(ensemble)),
 	}
+	w.Ensemble = append(w.room.members[:0], ensemble...)
+	w.acked = append(w.room.acked[:0], make([]uint64, len(ensemble))...)
+	w.replicas = append(w.room.replicas[:0], make([]replica, len(ensemble))...)
 	l.counter++
 	l.writer = w
 	now := l.env.Clock.Now()
@@ -64,6 +73,7 @@ func (l *Log) openSegment(rule Rule, ensemble []Member) {
 
 func (l *Log) send(record *segment.Record, now time.Time) {
 	w := l.writer
+	prefetch.Value(w)
 	for i := range w.replicas {
 		if w.acked[i] == record.Position {
 			w.replicas[i].waitingSince = now
@@ -90,10 +100,14 @@ func (l *Log) sendTo(i int, record *segment.Record) {
 
 // Acked implements segment.Acker.
 func (l *Log) Acked(store segment.StoreID, id segment.ID, end uint64, err error) {
+	prefetch.Value(l)
 	l.mu.Lock()
 	defer l.unlock()
 	w := l.writer
-	if l.closed != nil || w == nil || w.ID != id {
+	if l.closed != nil || w == nil {
+		return
+	}
+	if prefetch.Value(w); w.ID != id {
 		return
 	}
 	i := w.indexOf(store)
@@ -107,7 +121,9 @@ func (l *Log) Acked(store segment.StoreID, id segment.ID, end uint64, err error)
 		}
 		l.setTimer()
 	case end > w.acked[i]:
-		w.acked[i], w.replicas[i].waitingSince = end, l.env.Clock.Now()
+		if w.acked[i] = end; end < l.next.Position {
+			w.replicas[i].waitingSince = l.env.Clock.Now()
+		}
 		l.advance()
 	}
 }

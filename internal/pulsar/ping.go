@@ -21,6 +21,9 @@ const (
 	// Receipts are settled after this many, or this long after the first.
 	settleCount = 1024
 	settleDelay = 200 * time.Millisecond
+	// Settling costs a visit to each producer's topic, so the count is also at least
+	// this for each of them.
+	settleEach = 16
 	// probeTimeout is how long the holder of a wanted name has to answer.
 	probeTimeout = 5 * time.Second
 )
@@ -90,6 +93,7 @@ func (c *conn) ping() {
 	if s.outstanding {
 		return
 	}
+	s.covered = make([]settlement, 0, len(s.unsettled))
 	for _, p := range s.unsettled {
 		p.unsettled = false
 		s.covered = append(s.covered, settlement{p, p.receipts})
@@ -113,7 +117,7 @@ func (c *conn) noteReceipts(p *producer, n int) {
 func (c *conn) planSettlement() {
 	switch s := &c.pings; {
 	case s.outstanding || s.receipts == 0:
-	case s.receipts >= settleCount:
+	case s.receipts >= max(settleCount, settleEach*len(s.unsettled)):
 		c.ping()
 	case s.settleTimer == nil:
 		s.settleArmed, s.settleTimer = true, time.AfterFunc(settleDelay, c.settleDue)

@@ -68,7 +68,10 @@ func (t *Topic) admitProducer() error {
 	if err := t.checkQuotas(ctx, time.Now()); err != nil {
 		t.broker.logger.Debug("the last check of the backlog quota stands", "topic", t.name, "error", err)
 	}
-	if err := t.admit(runBytes); err != nil {
+	// Linked may lag behind the catalog, by which StopProducers goes.
+	if err := t.checkPrimary(); err != nil {
+		return err
+	} else if err := t.admit(runBytes); err != nil {
 		return err
 	}
 	t.share.Give(runBytes)
@@ -77,8 +80,10 @@ func (t *Topic) admitProducer() error {
 
 // admit takes room for a run of so many bytes, or says why its producer must go.
 func (t *Topic) admit(size int) error {
-	if err := t.checkPrimary(); err != nil {
-		return err
+	if t.Linked() {
+		if err := t.checkPrimary(); err != nil {
+			return err
+		}
 	}
 	if t.placement.Full() && t.name.Persistent() {
 		return ErrFull

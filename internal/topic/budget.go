@@ -21,10 +21,14 @@ const maxPause = 2 * time.Second
 // cannot move fills only its own share, and a tenant always leaves room for one
 // whole share of another.
 type Share struct {
-	// pools are the topic's, the tenant's and the node's. Room is taken in that order.
-	pools  [3]*semaphore.Weighted
-	limit  int64
+	own    semaphore.Weighted
 	tenant *tenantUse
+	broker *Broker
+}
+
+// pools are the topic's, the tenant's and the node's. Room is taken in that order.
+func (s *Share) pools() []*semaphore.Weighted {
+	return []*semaphore.Weighted{&s.own, s.tenant.unconfirmed, s.broker.unconfirmed}
 }
 
 // tenantUse is what one tenant has of a broker's memory.
@@ -40,19 +44,15 @@ const tenantShares = 3
 // NewShare returns the share of one more topic.
 func (b *Broker) NewShare(name names.Topic) *Share {
 	known, _ := b.tenants.LoadOrStore(name.Namespace().Tenant(), &tenantUse{unconfirmed: semaphore.NewWeighted(tenantShares * b.topicShare)})
-	tenant := known.(*tenantUse)
-	return &Share{
-		pools: [...]*semaphore.Weighted{semaphore.NewWeighted(b.topicShare), tenant.unconfirmed, b.unconfirmed},
-		limit: b.topicShare, tenant: tenant,
-	}
+	return &Share{own: *semaphore.NewWeighted(b.topicShare), tenant: known.(*tenantUse), broker: b}
 }
 
 // weight lets an entry that is larger than the whole share go alone.
-func (s *Share) weight(size int) int64 { return min(int64(size), s.limit) }
+func (s *Share) weight(size int) int64 { return min(int64(size), s.broker.topicShare) }
 
 // Take waits for room.
 func (s *Share) Take(ctx context.Context, size int) error {
-	for i, pool := range s.pools {
+	for i, pool := range s.pools() {
 		if err := pool.Acquire(ctx, s.weight(size)); err != nil {
 			s.release(i, size)
 			return errors.Join(ErrOverloaded, err)
@@ -63,11 +63,11 @@ func (s *Share) Take(ctx context.Context, size int) error {
 
 // TakeSoon waits for room as long as a producer may.
 func (s *Share) TakeSoon(ctx context.Context, size int) error {
-	taken := 0
-	for taken < len(s.pools) && s.pools[taken].TryAcquire(s.weight(size)) {
+	taken, pools := 0, s.pools()
+	for taken < len(pools) && pools[taken].TryAcquire(s.weight(size)) {
 		taken++
 	}
-	if taken == len(s.pools) {
+	if taken == len(pools) {
 		return nil
 	}
 	s.release(taken, size)
@@ -79,13 +79,13 @@ func (s *Share) TakeSoon(ctx context.Context, size int) error {
 // Give returns room.
 func (s *Share) Give(size int) {
 	if size > 0 {
-		s.release(len(s.pools), size)
+		s.release(len(s.pools()), size)
 	}
 }
 
 // release returns room to the first n pools.
 func (s *Share) release(n, size int) {
-	for _, pool := range s.pools[:n] {
+	for _, pool := range s.pools()[:n] {
 		pool.Release(s.weight(size))
 	}
 }

@@ -32,6 +32,7 @@ type Meter struct {
 	mu sync.Mutex
 	// uses is empty unless the meter is among the active ones.
 	uses []Use
+	room [1]Use // for uses
 }
 
 // demand lists the meters that have counted something, so that idle topics cost nothing.
@@ -49,7 +50,7 @@ func (b *Broker) NewMeter(name names.Topic, id segment.LogID) *Meter {
 }
 
 // Meter is where the topic's use at its owner is counted.
-func (t *Topic) Meter() *Meter { return t.meter }
+func (t *Topic) Meter() *Meter { return &t.meter }
 
 // Consumed counts entries that went to a client of this broker, and their messages.
 func (m *Meter) Consumed(f Flow, messages uint64) {
@@ -69,7 +70,10 @@ func (m *Meter) add(u Use) {
 	if i := slices.IndexFunc(m.uses, func(known Use) bool { return known.Region == u.Region }); i >= 0 {
 		m.uses[i].Published.add(u.Published)
 		m.uses[i].Consumed.add(u.Consumed)
-	} else if m.uses = append(m.uses, u); len(m.uses) == 1 {
+	} else if len(m.uses) > 0 {
+		m.uses = append(m.uses, u)
+	} else {
+		m.uses = append(m.room[:0], u)
 		m.demand.mu.Lock()
 		m.demand.active = append(m.demand.active, m)
 		m.demand.mu.Unlock()
@@ -79,16 +83,17 @@ func (m *Meter) add(u Use) {
 func (f *Flow) add(more Flow) { f.Bytes, f.Entries = f.Bytes+more.Bytes, f.Entries+more.Entries }
 
 // TakeDemand visits the topics that were used since the last call, and returns how
-// long ago that was. A topic or a region may come more than once.
+// long ago that was. A topic or a region may come more than once, and the slice is reused.
 func (b *Broker) TakeDemand(visit func(segment.LogID, []Use)) time.Duration {
 	d := &b.demand
 	d.mu.Lock()
 	active, since, now := d.active, d.since, time.Now()
 	d.active, d.since = make([]*Meter, 0, len(active)), now
 	d.mu.Unlock()
+	var uses []Use
 	for _, m := range active {
 		m.mu.Lock()
-		uses := m.uses
+		uses = append(uses[:0], m.uses...)
 		m.uses = nil
 		m.mu.Unlock()
 		visit(m.log, uses)

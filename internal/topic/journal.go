@@ -6,7 +6,7 @@ const JournalHold = "journal"
 
 // IsJournal reports whether the topic's entries are the state of one of the
 // cluster's own services, to which no policy applies.
-func (t *Topic) IsJournal() bool { return t.name.IsCoordinator() }
+func (t *Topic) IsJournal() bool { return t.journal }
 
 // Journal appends one entry of the broker's own, in the form of package entry. No
 // limit refuses it, not even a full disk, which it may be needed to relieve: the

@@ -47,7 +47,14 @@ type Layout struct {
 type layout struct {
 	origins []Stretch
 	recent  []span
+	// room holds both while there is one of each, as in a topic without links.
+	room struct {
+		origins [1]Stretch
+		recent  [1]span
+	}
 }
+
+func (l *layout) reset() { l.origins, l.recent = l.room.origins[:0], l.room.recent[:0] }
 
 type span struct {
 	origin                  int
@@ -56,6 +63,9 @@ type span struct {
 
 // note adds an entries record that has not been read from yet.
 func (l *layout) note(run *runReader, own Origin) {
+	if l.origins == nil {
+		l.reset()
+	}
 	origin := run.origin(own)
 	i := slices.IndexFunc(l.origins, func(s Stretch) bool { return s.Origin == origin })
 	if i < 0 {
@@ -119,7 +129,7 @@ func (l *layout) appendTo(b []byte) []byte {
 }
 
 func (l *layout) restore(d *varint.Decoder) {
-	*l = layout{}
+	l.reset()
 	for range d.Count() {
 		origin := Origin{Cluster: string(d.Blob()), Log: segment.LogID(d.Word64())}
 		l.origins = append(l.origins, Stretch{origin, d.Number(), d.Number(), d.Number()})

@@ -19,9 +19,10 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 		broker: b, name: name, definition: definition,
 		origin:    Origin{Cluster: b.catalog.Cluster(), Log: definition.Log},
 		placement: b.cluster.Placement(name),
-		policy:    b.catalog.Track(name),
-		share:     b.NewShare(name),
-		meter:     b.NewMeter(name, definition.Log),
+		policy:    *b.catalog.Track(name),
+		share:     *b.NewShare(name),
+		meter:     *b.NewMeter(name, definition.Log),
+		journal:   name.IsCoordinator(),
 		arrived:   time.Now(),
 		loaded:    make(chan struct{}),
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/policy"
+	"github.com/longhaul-mq/longhaul/internal/prefetch"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
@@ -59,6 +60,9 @@ var errNotEncrypted = fmt.Errorf("%w: its namespace requires encryption", ErrNot
 // and blocks for a moment if memory is full. A failure detaches the producer,
 // so no send is stored after one that the client would try again.
 func (p *Producer) Publish(sends []Send) {
+	prefetch.Value(p)
+	prefetch.Value(p.topic)
+	p.topic.log.Prefetch()
 	if p.echo != nil {
 		sends = p.dropEchoes(sends)
 	}

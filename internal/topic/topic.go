@@ -13,6 +13,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/policy"
+	"github.com/longhaul-mq/longhaul/internal/prefetch"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
@@ -50,13 +51,14 @@ type Topic struct {
 	definition catalog.Definition
 	origin     Origin
 	placement  Placement
-	policy     *catalog.Tracker
+	policy     catalog.Tracker
+	journal    bool
 	upkeep     upkeep
-	meter      *Meter
+	meter      Meter
 	// arrived is when this broker began to load the topic.
 	arrived time.Time
 	// share bounds the bytes that are appended and not yet confirmed.
-	share *Share
+	share Share
 	// loaded is closed when the topic starts to serve or fails to, and life ends
 	// when it is closed.
 	loaded  chan struct{}
@@ -119,6 +121,9 @@ func (t *Topic) Name() names.Topic { return t.name }
 
 // Policy returns the policies that apply now.
 func (t *Topic) Policy() *policy.Effective { return t.policy.Get() }
+
+// Linked reports whether routes or a primary cluster may apply to the topic. It takes no lock.
+func (t *Topic) Linked() bool { return t.policy.Linked() }
 
 // Context ends when the topic is no longer served here.
 func (t *Topic) Context() context.Context { return t.life }
@@ -236,6 +241,7 @@ type listener Topic
 // Confirmed implements log.Listener.
 func (l *listener) Confirmed(edge log.Edge) {
 	t := (*Topic)(l)
+	prefetch.Value(t)
 	t.mu.Lock()
 	if t.phase == recovering {
 		t.phase = replaying
@@ -251,6 +257,9 @@ func (l *listener) Confirmed(edge log.Edge) {
 	waiters, n := t.waiters.All(), 0
 	for n < len(waiters) && waiters[n].position <= edge.Position {
 		n++
+	}
+	if n > 0 && waiters[0].producer != nil {
+		prefetch.Value(waiters[0].producer)
 	}
 	// The entries become readable before their receipts go out, so a client that
 	// has a receipt finds the entry.
