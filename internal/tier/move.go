@@ -153,20 +153,28 @@ func (s *Service) move(ctx context.Context, run []log.Segment, due topic.Cooling
 func (s *Service) upload(ctx context.Context, at *site, key string, run []log.Segment) error {
 	var e encoder
 	w := objectWriter{site: at, key: key}
+	// Some servers take only parts of one size, and a last one that is no larger.
+	writeFullParts := func() error {
+		for ; len(e.out) > s.partBytes; e.drop(s.partBytes) {
+			if err := w.writePart(ctx, e.out[:s.partBytes]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	for i := range run {
 		of := &run[i]
 		if err := of.Walk(ctx, s.o.Stores, of.Ensemble, of.First, copyBytes, func(records []segment.Record) error {
-			for e.add(records); len(e.out) > s.partBytes; e.drop(s.partBytes) {
-				if err := w.writePart(ctx, e.out[:s.partBytes]); err != nil {
-					return err
-				}
-			}
-			return nil
+			e.add(records)
+			return writeFullParts()
 		}); err != nil {
 			return err
 		}
 		of.Object = &log.Object{Place: at.place, Key: key}
 		of.Object.Index, of.Object.IndexBytes = e.endSegment(of)
+	}
+	if err := writeFullParts(); err != nil {
+		return err
 	}
 	return w.finish(ctx, e.out)
 }
@@ -202,7 +210,11 @@ func (w *objectWriter) finish(ctx context.Context, rest []byte) error {
 	if err := w.writePart(ctx, rest); err != nil {
 		return err
 	}
-	return w.send(ctx, partBytes, func(ctx context.Context) error { return w.bucket.Complete(ctx, w.upload, w.tags) })
+	err := w.send(ctx, partBytes, func(ctx context.Context) error { return w.bucket.Complete(ctx, w.upload, w.tags) })
+	if errors.Is(err, bucket.ErrNoObject) {
+		return nil // An attempt whose answer was lost may have ended the upload. Reading it back tells.
+	}
+	return err
 }
 
 // verify reads all of a segment from its object.

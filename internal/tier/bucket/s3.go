@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -62,12 +61,12 @@ func (s Settings) Open(endpoint, region, name string) (Bucket, error) {
 		return nil, err
 	}
 	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = maxConnections, maxConnections
-	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
+	source := &keys{Provider: &credentials.Chain{Providers: []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}}}
 	if s.InstanceRole {
-		providers = append(providers, &credentials.IAM{})
+		source.role = &credentials.IAM{}
 	}
 	core, err := minio.NewCore(u.Host, &minio.Options{
-		Creds: credentials.NewChainCredentials(providers), Secure: u.Scheme == "https",
+		Creds: credentials.New(source), Secure: u.Scheme == "https",
 		Region: cmp.Or(region, s.Region), Transport: transport, MaxRetries: 1,
 	})
 	if err != nil {
@@ -79,34 +78,6 @@ func (s Settings) Open(endpoint, region, name string) (Bucket, error) {
 type s3 struct {
 	core *minio.Core
 	name string
-}
-
-// classify turns a server's answer into one of the package's errors, if it is one.
-func classify(err error) error {
-	var answer minio.ErrorResponse
-	switch {
-	case !errors.As(err, &answer):
-		return err
-	case answer.Code == minio.NoSuchBucket:
-		return ErrNoBucket
-	case answer.Code == minio.NoSuchKey, answer.Code == minio.NoSuchUpload:
-		return ErrNoObject
-	case answer.StatusCode == http.StatusRequestedRangeNotSatisfiable:
-		return ErrShort
-	case answer.StatusCode == http.StatusForbidden, answer.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%w: the credentials are missing, wrong or not allowed to do this (%.80q: %.200q)", ErrRefused, answer.Code, answer.Message)
-	case answer.StatusCode >= 500, answer.StatusCode == http.StatusTooManyRequests, answer.Code == "RequestTimeout":
-		return fmt.Errorf("the server answered %d (%.80q: %.200q)", answer.StatusCode, answer.Code, answer.Message)
-	default:
-		return fmt.Errorf("%w with status %d (%.80q: %.200q)", ErrRefused, answer.StatusCode, answer.Code, answer.Message)
-	}
-}
-
-func unlessGone(err error) error {
-	if err = classify(err); errors.Is(err, ErrNoObject) {
-		return nil
-	}
-	return err
 }
 
 // digest lets the server refuse data that was damaged on its way.

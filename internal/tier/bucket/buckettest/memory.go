@@ -142,8 +142,8 @@ func (m Memory) Complete(ctx context.Context, u bucket.Upload, tags []string) er
 		var data []byte
 		for i, tag := range tags {
 			part, ok := m.uploads[u][tag]
-			if !ok || i < len(tags)-1 && len(part) < m.MinPart {
-				return errors.Join(bucket.ErrRefused, fmt.Errorf("part %s is missing or too small", tag))
+			if !ok || i < len(tags)-1 && len(part) < m.MinPart || len(part) > len(m.uploads[u][tags[0]]) {
+				return errors.Join(bucket.ErrRefused, fmt.Errorf("part %s is missing, too small or larger than the first", tag))
 			}
 			data = append(data, part...)
 		}
