@@ -45,9 +45,10 @@
 //
 // # History
 //
-// Embedded members drop history that is a minute old. An external etcd may
-// have other users, so its history is left to its own
-// --auto-compaction-retention. Its default limits on transactions suffice.
+// Embedded members drop history that is a minute old, and recover by themselves
+// when it has filled their quota. An external etcd may have other users, so its
+// history is left to its own --auto-compaction-retention. Its default limits on
+// transactions suffice.
 //
 // # Concurrency
 //

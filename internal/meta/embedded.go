@@ -156,6 +156,7 @@ func (e *Embedded) start(ctx context.Context, o EmbeddedOptions) error {
 	if err := e.awaitReady(ctx); err != nil {
 		return err
 	}
+	e.workers.Go(e.tendQuota)
 	if o.PeerURL != "" {
 		e.workers.Go(e.tend)
 	} else if len(e.server.Cluster().Members()) > 1 {

@@ -91,7 +91,7 @@ func (s *Store) Conditions() []health.Condition {
 		add("meta-unavailable", &fault{last, err}, "Start the nodes with the meta role, or mend the network to them.")
 	}
 	add("meta-full", s.full.get(),
-		"Free disk space. If etcd is over its quota, compact and defragment it, then disarm its alarm.")
+		"Free disk space. If an external etcd is over its quota, compact and defragment it, then disarm its alarm; an embedded one does that by itself.")
 	if e := s.routes.embedded; e != nil {
 		add("meta-member-failed", e.failure.get(), "Remove the cause, then restart this node.")
 	}

@@ -147,6 +147,10 @@ func (s *Store) read(ctx context.Context, r *pb.RangeRequest, size int) (*pb.Ran
 		attempt: func(ctx context.Context, to *route) (*pb.RangeResponse, error) {
 			answer, err := to.read(ctx, r)
 			if err == nil && answer.Header.Revision < seen {
+				// Older versions of etcd can answer a read from the past when a member was paused.
+				answer, err = to.read(ctx, r)
+			}
+			if err == nil && answer.Header.Revision < seen {
 				s.rewound.Store(true)
 			}
 			if s.rewound.Load() {

@@ -53,7 +53,10 @@ func rootOf(cluster string, generation uint64) string {
 
 // Serial rises with the revision, and goes on rising when the metadata is restored
 // into an etcd whose revision starts again.
-func (s *Store) Serial() int64 { return s.base.Load() + s.Revision() }
+func (s *Store) Serial() int64 { return s.SerialAt(s.Revision()) }
+
+// SerialAt is what Serial was at a revision.
+func (s *Store) SerialAt(revision int64) int64 { return s.base.Load() + revision }
 
 // RaiseSerial takes Serial above a number, here and in Stores that connect later.
 func (s *Store) RaiseSerial(ctx context.Context, above int64) error {

@@ -1,0 +1,49 @@
+package meta
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/types"
+)
+
+// tendQuota ends the alarm that etcd raises when a member's file reaches its quota.
+// While one stands, no member takes a write. Compaction does not shrink the file, the
+// alarm outlasts restarts, and an embedded member has no port for etcd's own tools.
+func (e *Embedded) tendQuota() {
+	for pause(e.ctx, tendInterval) {
+		for _, alarm := range e.server.Alarms() {
+			if alarm.Alarm != pb.AlarmType_NOSPACE {
+				continue
+			}
+			if err := e.disarm(types.ID(alarm.MemberID)); err != nil {
+				e.logger.Warn("etcd is over its quota, and takes no writes", "error", err)
+				pause(e.ctx, 10*time.Second)
+			}
+		}
+	}
+}
+
+// disarm ends this member's own alarm after making room, or that of one that was removed.
+func (e *Embedded) disarm(member types.ID) error {
+	if member == e.server.MemberID() {
+		used, quota := e.server.Backend().SizeInUse(), e.server.Cfg.QuotaBackendBytes
+		if used > quota/10*9 {
+			return fmt.Errorf("%d MiB of %d are in use, until history is dropped", used>>20, quota>>20)
+		}
+		if err := checkSpace(e.dir, uint64(used)+spareBytes); err != nil {
+			return err
+		}
+		if err := e.server.Defragment(); err != nil {
+			return err
+		}
+	} else if !e.server.IsIDRemoved(uint64(member)) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(e.ctx, changeTimeout)
+	defer cancel()
+	_, err := e.server.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: uint64(member), Alarm: pb.AlarmType_NOSPACE})
+	return err
+}
