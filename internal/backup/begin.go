@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -28,6 +29,8 @@ type Roster struct {
 	Serial  int64           `json:"serial"`
 	Members []netmap.Member `json:"members,omitempty"`
 	Places  []log.Place     `json:"places,omitempty"`
+	// IDs says how far message ids have been raised.
+	IDs failover.Reach `json:"ids,omitzero"`
 }
 
 // Plan is a restore that has yet to begin.
@@ -53,11 +56,13 @@ func NewPlan(snapshot meta.Snapshot, source string, remembered Roster, self netm
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{snapshot: snapshot, Roster: Roster{Serial: max(snapshot.Serial, remembered.Serial), Places: remembered.Places}}
+	p := &Plan{snapshot: snapshot, Roster: Roster{Serial: max(snapshot.Serial, remembered.Serial), Places: remembered.Places, IDs: remembered.IDs}}
 	p.Record = Record{Phase: Gathering, Node: self.Name, Started: time.Now().UTC().Truncate(time.Second), Source: source, Lost: lost, RosterSerial: p.Roster.Serial}
+	p.Record.SourceSerial, p.Record.IDs = snapshot.Serial, remembered.IDs
 	if len(earlier) > 0 && earlier[0].Pending() { // This takes its place.
 		was := earlier[0]
 		p.Record.Source, p.Record.StoresLost, p.Record.RosterSerial = was.Source, was.StoresLost, was.RosterSerial
+		p.Record.SourceSerial, p.Record.IDs = was.SourceSerial, was.IDs.With(remembered.IDs)
 		p.Record.Lost = slices.Compact(slices.Sorted(slices.Values(slices.Concat(was.Lost, lost))))
 		lost = slices.DeleteFunc(slices.Clone(lost), func(name string) bool { return slices.Contains(was.Lost, name) })
 	} else if remembered.Serial > snapshot.Serial && len(remembered.Members) > 0 {
@@ -126,10 +131,12 @@ func Readmit(ctx context.Context, store *meta.Store, name, instance string, reme
 			return fmt.Errorf("this is not the etcd into which the cluster was restored; check --etcd: %w", err)
 		}
 		r := item.Value
-		if r.Phase != Gathering || remembered.Serial <= r.RosterSerial {
+		if r.Phase != Gathering || remembered.Serial <= r.RosterSerial && r.IDs.With(remembered.IDs) == r.IDs {
 			break
+		} else if remembered.Serial <= r.RosterSerial {
+			remembered.Members = nil // Another roster knew them better.
 		}
-		r.RosterSerial = remembered.Serial
+		r.RosterSerial, r.IDs = max(r.RosterSerial, remembered.Serial), r.IDs.With(remembered.IDs)
 		ops := []meta.Op{records.Put(recordKey, r)}
 		for _, m := range remembered.Members {
 			if known, err := members.Fetch(ctx, m.Name); err != nil && !errors.Is(err, meta.ErrNotFound) {

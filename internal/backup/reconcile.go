@@ -109,7 +109,7 @@ func (r *reconciler) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if record.Topics, err = r.settle(ctx, logs); err != nil {
+	if record.Topics, err = r.settle(ctx, logs, record.forgottenLedger()); err != nil {
 		return err
 	}
 	record.Phase, record.Obstacle, record.Outcomes = Done, "", map[Outcome]int{}
@@ -256,13 +256,13 @@ func (r *reconciler) read(ctx context.Context, s *log.Segment, request segment.R
 }
 
 // settle writes the findings into the metadata, and counts the topics with messages.
-func (r *reconciler) settle(ctx context.Context, logs []*finding) (topics int, _ error) {
-	var highest int64
+func (r *reconciler) settle(ctx context.Context, logs []*finding, forgotten int64) (topics int, _ error) {
+	highest := forgotten
 	var objects []*log.Object
 	var strays []*finding
 	for _, f := range logs {
 		if f.rebuilt != nil {
-			ledger, _ := topic.Numbering(f.label.LedgerBase).MessageID(f.end())
+			ledger, _ := topic.Numbering(max(f.label.LedgerBase, forgotten)).MessageID(f.end())
 			if highest = max(highest, ledger); f.name == "" {
 				strays = append(strays, f)
 			}
@@ -287,7 +287,7 @@ func (r *reconciler) settle(ctx context.Context, logs []*finding) (topics int, _
 			topics++
 		}
 	}
-	return topics, each(ctx, logs, r.finish)
+	return topics, each(ctx, logs, func(ctx context.Context, f *finding) error { return r.finish(ctx, f, forgotten) })
 }
 
 func (f *finding) end() uint64 { return f.rebuilt.sealed[len(f.rebuilt.sealed)-1].End.Offset }
@@ -334,7 +334,7 @@ func (r *reconciler) adopt(ctx context.Context, strays []*finding) error {
 }
 
 // finish keeps a topic's message ids from going backwards.
-func (r *reconciler) finish(ctx context.Context, f *finding) error {
+func (r *reconciler) finish(ctx context.Context, f *finding, forgotten int64) error {
 	switch {
 	case f.name == "":
 		return nil
@@ -347,9 +347,15 @@ func (r *reconciler) finish(ctx context.Context, f *finding) error {
 		}
 		_, err := r.store.Commit(ctx, nil, r.Catalog.Logs().Delete(f.id)...)
 		return err
-	case !f.copiesLost && len(f.rebuilt.holes) == 0:
+	case f.copiesLost || len(f.rebuilt.holes) > 0:
+		r.noteLosses(f)
+	case forgotten == 0:
 		return nil
 	}
+	return failover.Renumber(ctx, r.store, f.name, topic.Numbering(f.label.LedgerBase), f.end(), forgotten)
+}
+
+func (r *reconciler) noteLosses(f *finding) {
 	var start uint64
 	if len(f.listed) > 0 {
 		start = f.listed[0].FirstOffset
@@ -362,5 +368,4 @@ func (r *reconciler) finish(ctx context.Context, f *finding) error {
 	} else if first := f.rebuilt.sealed[0].FirstOffset; first > max(start, f.label.Start) {
 		r.note(Incomplete, f.name, f.id, "it starts at offset %d; those from %d on were freed after the snapshot, or were only on lost stores", first, max(start, f.label.Start))
 	}
-	return failover.Renumber(ctx, r.store, f.name, topic.Numbering(f.label.LedgerBase), f.end())
 }

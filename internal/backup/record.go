@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -64,6 +65,9 @@ type Record struct {
 	StoresLost bool     `json:"stores_lost"`
 	// RosterSerial is that of the latest roster among the members' sources.
 	RosterSerial int64 `json:"roster_serial"`
+	// SourceSerial is that of the metadata, and IDs covers those of all rosters.
+	SourceSerial int64          `json:"source_serial"`
+	IDs          failover.Reach `json:"ids,omitzero"`
 	// Obstacle is what the restore is waiting for.
 	Obstacle string `json:"obstacle,omitempty"`
 
@@ -76,6 +80,14 @@ type Record struct {
 
 // Pending reports whether the cluster may not serve yet.
 func (r Record) Pending() bool { return r.Phase == Gathering || r.Phase == Rebuilding }
+
+// forgottenLedger bounds the raises of message ids that the metadata lacks, or is 0.
+func (r Record) forgottenLedger() int64 {
+	if r.IDs.Serial <= r.SourceSerial {
+		return 0
+	}
+	return r.IDs.Ledger
+}
 
 // Service is a running node's part in backups and restores.
 type Service struct {

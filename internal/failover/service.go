@@ -54,6 +54,8 @@ type Service struct {
 	links      *link.Manager
 	started    chan struct{}
 	numberings *meta.CachedTable[numbered]
+	reachMu    sync.Mutex
+	reach      Reach
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -79,10 +81,12 @@ func Open(ctx context.Context, o Options) (*Service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the topics' numberings: %w", err)
 	}
-	return &Service{
+	s := &Service{
 		o: o, cluster: o.Catalog.Cluster(), numberings: numberings, rounds: semaphore.NewWeighted(maxRounds),
 		handovers: map[names.Namespace]*driver{}, started: make(chan struct{}),
-	}, nil
+	}
+	s.followReach()
+	return s, nil
 }
 
 // Start follows the broker's topics, and answers other clusters.

@@ -8,6 +8,7 @@ import (
 
 func (n *Node) openFailover(ctx context.Context) (err error) {
 	n.failover, err = failover.Open(ctx, failover.Options{Meta: n.meta, Catalog: n.catalog, Broker: n.broker, Logger: n.logger})
+	n.ids.Store(n.failover)
 	return err
 }
 

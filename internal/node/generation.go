@@ -165,11 +165,14 @@ func (n *Node) rejoin(ctx context.Context, options meta.Options) error {
 	return errors.Join(err, store.Close())
 }
 
-// noteRoster saves the members and the buckets' places if they have changed.
+// noteRoster saves the members, the buckets' places and the reach of message ids if they have changed.
 func (n *Node) noteRoster() {
 	n.dirMu.Lock()
 	defer n.dirMu.Unlock()
-	roster := backup.Roster{Serial: n.dir.Roster.Serial, Places: n.places()}
+	roster := backup.Roster{Serial: n.dir.Roster.Serial, Places: n.places(), IDs: n.dir.Roster.IDs}
+	if ids := n.ids.Load(); ids != nil {
+		roster.IDs = roster.IDs.With(ids.Reach())
+	}
 	for _, item := range n.members.List("") {
 		roster.Members = append(roster.Members, item.Value)
 	}

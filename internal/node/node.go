@@ -112,6 +112,8 @@ type Node struct {
 	// dirMu guards rosterSaved, and changes to dir once the peer port is open.
 	dirMu       sync.Mutex
 	rosterSaved time.Time
+	// ids is failover, for the roster's keeper, which starts before it.
+	ids atomic.Pointer[failover.Service]
 
 	backups *backup.Service
 	places  func() []log.Place

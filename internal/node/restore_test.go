@@ -88,6 +88,55 @@ func TestRestoreFindsSegmentsInABucketThatTheBackupLacks(t *testing.T) {
 	eventually(t, func(c *assert.CollectT) { require.Empty(c, objects.Objects()) })
 }
 
+func TestIDsKeepRisingAfterARestoreFromBeforeTheyWereRaised(t *testing.T) {
+	t.Parallel()
+	n := found(t, "east-1", func(*Config) {})
+	ctx, cancel := context.WithTimeout(t.Context(), patient)
+	defer cancel()
+	producer, err := connect(t, n).CreateProducer(pulsar.ProducerOptions{Topic: string(orders), SendTimeout: patient})
+	require.NoError(t, err)
+	_, err = producer.Send(ctx, &pulsar.ProducerMessage{Payload: []byte("x")})
+	require.NoError(t, err)
+	producer.Close()
+	ledger := func() int64 {
+		reader, err := connect(t, n).CreateReader(pulsar.ReaderOptions{Topic: string(orders), StartMessageID: pulsar.EarliestMessageID()})
+		require.NoError(t, err)
+		defer reader.Close()
+		message, err := reader.Next(ctx)
+		require.NoError(t, err)
+		return message.ID().LedgerID()
+	}
+	take := func() *backup.File {
+		data, err := n.backups.Take(ctx)
+		require.NoError(t, err)
+		file, err := backup.Decode(data)
+		require.NoError(t, err)
+		return file
+	}
+	restore := func(file *backup.File) {
+		require.NoError(t, n.Close())
+		_, err := Restore(ctx, Restoration{Config: n.config, Backup: file, Progress: func(int) func() { return func() {} }})
+		require.NoError(t, err)
+		n = restart(t, n)
+	}
+
+	early := take()
+	owned, err := n.broker.Open(ctx, orders, false)
+	require.NoError(t, err)
+	_, err = n.failover.Numberings(ctx, orders, owned.Numbering(), 1<<30) // As for a consumer from another cluster.
+	require.NoError(t, err)
+	last := ledger()
+	require.Greater(t, last, int64(1<<30))
+	for range 2 { // The second backup also predates the first restore.
+		restore(early)
+		before := last
+		last = ledger()
+		require.Greater(t, last, before)
+	}
+	restore(take())
+	require.Equal(t, last, ledger(), "a backup that has the raises needs no other")
+}
+
 func TestACertificateIsReportedBeforeItExpires(t *testing.T) {
 	const day = 24 * time.Hour
 	now := time.Now()
