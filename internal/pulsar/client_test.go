@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,7 @@ func TestOfficialClient(t *testing.T) {
 		"dead letters":     testDeadLetters,
 		"readers":          testReaders,
 		"seek":             testSeek,
+		"subscribe rate":   testSubscribeRate,
 		"unsubscribe":      testUnsubscribe,
 		"producer names":   testProducerNames,
 		"refusals":         testRefusals,
@@ -262,6 +264,15 @@ func testSeek(t *testing.T, r *rig, topic string) {
 	require.True(t, reader.HasNext())
 	require.Equal(t, texts(5, 10), payloads(take(t, reader.Next, 5)))
 	require.False(t, reader.HasNext())
+}
+
+// The client closes a consumer for good if a refusal of its return has certain words.
+func testSubscribeRate(t *testing.T, r *rig, topic string) {
+	ids := publish(t, newProducer(t, r.client, client.ProducerOptions{Topic: topic, DisableBatching: true}), texts(0, 2))
+	r.administer(t, http.MethodPost, topic, "subscribeRate", `{"subscribeThrottlingRatePerConsumer": 1, "ratePeriodInSecond": 1}`)
+	consumer := newConsumer(t, r.client, client.ConsumerOptions{Topic: topic, Name: "AuthorizationErrors", StartMessageIDInclusive: true})
+	require.NoError(t, consumer.Seek(ids[0]))
+	require.Equal(t, texts(0, 2), payloads(take(t, consumer.Receive, 2)))
 }
 
 func testUnsubscribe(t *testing.T, r *rig, topic string) {

@@ -302,6 +302,7 @@ var consumerCodes = []errorCode{
 	{subscription.ErrNotFound, pb.Code_SubscriptionNotFound},
 	{subscription.ErrHashRanges, pb.Code_ConsumerAssignError},
 	{subscription.ErrTxnEnded, pb.Code_InvalidTxnStatus},
+	{subscription.ErrTooOften, pb.Code_TooManyRequests}, // a Go consumer that reconnects would close on NotAllowedError
 	{subscription.ErrInvalid, pb.Code_NotAllowedError},
 	{subscription.ErrConsumerClosed, pb.Code_ConsumerNotFound},
 	{subscription.ErrTxnConflict, pb.Code_TransactionConflict},

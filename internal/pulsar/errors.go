@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
@@ -97,9 +99,18 @@ func codeOf(err error) pb.Code {
 	return pb.Code_UnknownError
 }
 
+// finalWords make a Go client that is reconnecting give up, wherever they stand in an
+// error and whatever its code. A topic or subscription may have one in its name.
+var finalWords = regexp.MustCompile(`TopicNotFound|TopicTerminatedError|SubscriptionNotFound|AuthorizationError|ConsumerBusy|InvalidTopicName|` +
+	`IncompatibleSchema|ConsumerAssignError|NotAllowedError|ProducerFenced|ProducerBlockedQuotaExceededException`)
+
 // explain returns an error as a reply's code and message fields.
 func explain(err error) (*pb.Code, *string) {
-	return codeOf(err).Enum(), new(fmt.Sprintf("%.2000s", err))
+	code, message := codeOf(err), fmt.Sprintf("%.2000s", err)
+	if !finalWords.MatchString(code.String()) {
+		message = finalWords.ReplaceAllStringFunc(message, strings.ToLower)
+	}
+	return &code, &message
 }
 
 // succeed answers a request with SUCCESS.

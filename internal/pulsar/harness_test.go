@@ -90,8 +90,13 @@ func newClient(t *testing.T, url string) client.Client {
 }
 
 func (r *rig) createPartitioned(t *testing.T, topic string, partitions int) {
-	url := r.AdminURL() + "/admin/v2/" + strings.Replace(topic, "://", "/", 1) + "/partitions"
-	request, err := http.NewRequestWithContext(bounded(t), http.MethodPut, url, strings.NewReader(strconv.Itoa(partitions)))
+	r.administer(t, http.MethodPut, topic, "partitions", strconv.Itoa(partitions))
+}
+
+// administer sends JSON to one of a topic's REST paths.
+func (r *rig) administer(t *testing.T, method, topic, path, body string) {
+	url := r.AdminURL() + "/admin/v2/" + strings.Replace(topic, "://", "/", 1) + "/" + path
+	request, err := http.NewRequestWithContext(bounded(t), method, url, strings.NewReader(body))
 	require.NoError(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)

@@ -37,7 +37,7 @@ func Caller(ctx context.Context) string {
 var errorTable = transport.ErrorTable{
 	topic.ErrProducerBusy, topic.ErrFull, topic.ErrOverloaded, catalog.ErrTopicNotFound, log.ErrTrimmed,
 	subscription.ErrConsumerBusy, subscription.ErrNotFound, subscription.ErrExists, subscription.ErrHashRanges,
-	subscription.ErrTxnEnded, subscription.ErrInvalid, subscription.ErrConsumerClosed, subscription.ErrSeek, subscription.ErrDeleted,
+	subscription.ErrTxnEnded, subscription.ErrTooOften, subscription.ErrInvalid, subscription.ErrConsumerClosed, subscription.ErrSeek, subscription.ErrDeleted,
 	subscription.ErrTxnConflict, topic.ErrFenced, topic.ErrTerminated, topic.ErrNotAllowed, topic.ErrQuotaHold, topic.ErrQuotaFail,
 	topic.ErrHandover,
 }

@@ -54,7 +54,7 @@ func (s *Set) admitConsumer(o *Options, others []*Consumer) error {
 	if l := s.subscribers.limiters[subscriberOf(o)]; l != nil {
 		if wait := l.Wait(p.SubscribeRate, time.Now()); wait > 0 {
 			return fmt.Errorf("%w: consumer %q subscribes more often than the topic's subscribe rate allows; try again in %v",
-				ErrInvalid, o.Name, wait.Round(time.Millisecond))
+				ErrTooOften, o.Name, wait.Round(time.Millisecond))
 		}
 	}
 	return nil

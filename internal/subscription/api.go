@@ -234,6 +234,7 @@ var (
 	ErrSeek           = errors.New("subscription was moved")
 	ErrTxnConflict    = errors.New("the message is acked already, or by another transaction")
 	ErrTxnEnded       = fmt.Errorf("%w: the transaction has ended", ErrInvalid)
+	ErrTooOften       = fmt.Errorf("%w so often", ErrInvalid)
 
 	errNotReplicable = fmt.Errorf("%w: a non-durable subscription cannot be replicated", ErrInvalid)
 	ErrDeleted       = errors.New("subscription was deleted")
