@@ -141,8 +141,11 @@ func (c *Catalog) TopicConfig(name names.Topic) *Config {
 // ConfigureNamespace changes what is set on a namespace. edit may run more than once.
 func (c *Catalog) ConfigureNamespace(ctx context.Context, ns names.Namespace, edit func(*Config) error) error {
 	return change(ctx, c.namespaces, string(ns), ErrNamespaceNotFound, func(n *container[Policies]) error {
+		expired := n.Settings.Config.expiresSubscriptions()
 		if err := c.revise(&n.Settings.Config, policy.OnNamespace, edit); err != nil {
 			return err
+		} else if !expired && n.Settings.Config.expiresSubscriptions() && n.Settings.Primary != "" {
+			return errExpiryWithPrimary
 		}
 		return n.Settings.checkDurability()
 	})
@@ -158,8 +161,11 @@ func (c *Catalog) ConfigureTopic(ctx context.Context, name names.Topic, edit fun
 		if !exists || d.Deleting {
 			return c.missingTopic(ctx, name)
 		}
+		expired := d.Config.expiresSubscriptions()
 		if err := c.revise(&d.Config, policy.OnTopic, edit); err != nil {
 			return err
+		} else if !expired && d.Config.expiresSubscriptions() && c.onStandby(name) {
+			return errExpiryWithPrimary
 		}
 		return checkApplicable(name, d)
 	})

@@ -74,6 +74,8 @@ func (c *Catalog) changeRoutes(p *Policies, change RouteChange) error {
 		return fmt.Errorf("%w: %s is the primary; to move that without losing order, use 'longhaul link failover NAMESPACE --to %.80s'", ErrPolicy, p.Primary, primary)
 	case primary != "" && len(p.Destinations(primary)) == 0:
 		return fmt.Errorf("%w: no route starts at the primary, %.80s; add one, or give --primary none", ErrPolicy, primary)
+	case changed && primary != "" && p.Config.expiresSubscriptions():
+		return errExpiryWithPrimary
 	case changed:
 		p.SetPrimary(primary, c.next(p.PrimaryVersion))
 	}

@@ -10,7 +10,7 @@ import (
 func TestColdIsResolved(t *testing.T) {
 	const pulsars = `"offload_policies": {"managedLedgerOffloadDriver": "S3", "managedLedgerOffloadBucket": "old/x", "managedLedgerOffloadThresholdInBytes": 5,
 		"s3ManagedLedgerOffloadServiceEndpoint": "http://localhost:1/", "managedLedgerOffloadDeletionLagInMillis": -7, "gcsManagedLedgerOffloadBucket": null,
-		"s3ManagedLedgerOffloadRoleSessionName": "pulsar-offload"}`
+		"s3ManagedLedgerOffloadRoleSessionName": "pulsar-s3-offload", "s3ManagedLedgerOffloadMaxBlockSizeInBytes": 67108864}`
 	for text, want := range map[string]Cold{
 		`{"cold_to": "s3://abc/a/b//", "cold_after": 0}`:       {HotBytes: -1, To: "s3://abc/a/b"},
 		`{"cold_to": "west", "cold_after": 60, "hot_size": 9}`: {After: time.Minute, HotBytes: 9, To: "west"},
@@ -40,6 +40,8 @@ func TestColdRefusalsNameTheCauseAndQuoteNoSecret(t *testing.T) {
 		`{"offload_policies": {"managedLedgerOffloadDriver": "filesystem"}}`:                            "filesystem",
 		`{"offload_policies": {"s3ManagedLedgerOffloadCredentialSecret": "hush"}}`:                      "s3ManagedLedgerOffloadCredentialSecret",
 		`{"offload_policies": {"managedLedgerExtraConfigurations": {"key": "hush"}}}`:                   "managedLedgerExtraConfigurations",
+		`{"offload_policies": {"s3ManagedLedgerOffloadReadBufferSizeInBytes": 4096}}`:                   "no effect",
+		`{"offload_policies": {"offloadersDirectory": "/hush"}}`:                                        "no effect",
 		`{"offload_policies": {"S3MANAGEDLEDGEROFFLOADBUCKET": "abc"}}`:                                 "not supported",
 		`{"offload_policies": {"managedLedgerOffloadThresholdInBytes": "hush"}}`:                        "wrong type",
 		`{"offload_policies": {"managedLedgerOffloadServiceEndpoint": "http://me:hush@localhost"}}`:     "no credentials",

@@ -42,10 +42,23 @@ func (o OffloadSetting) Unapproved() OffloadSetting {
 
 var (
 	offloadMembers = membersOf(encode(offload{}))
-	// offloadTuning is about the insides of Pulsar's offloader. Clients fill it in unasked,
-	// so it cannot be refused.
-	offloadTuning = regexp.MustCompile(`^(offloadersDirectory|s3ManagedLedgerOffloadRoleSessionName|managedLedgerOffload(MaxThreads|ReadThreads|PrefetchRounds|edReadPriority)|` +
-		`(s3M|gcsM|m)anagedLedgerOffload(MaxBlockSize|ReadBufferSize)InBytes)$`)
+	// offloadTuning is about the insides of Pulsar's offloader, and has no effect here. Each
+	// member is refused but with the values that some version of a client fills in unasked.
+	offloadTuning = map[string][]string{
+		"offloadersDirectory":                          {`"./offloaders"`},
+		"s3ManagedLedgerOffloadRoleSessionName":        {`"pulsar-s3-offload"`},
+		"managedLedgerOffloadReadThreads":              {"2"},
+		"managedLedgerOffloadPrefetchRounds":           {"1"},
+		"managedLedgerOffloadMaxBlockSizeInBytes":      {"67108864"},
+		"s3ManagedLedgerOffloadMaxBlockSizeInBytes":    {"67108864"},
+		"gcsManagedLedgerOffloadMaxBlockSizeInBytes":   {"67108864", "134217728"},
+		"managedLedgerOffloadReadBufferSizeInBytes":    {"1048576"},
+		"s3ManagedLedgerOffloadReadBufferSizeInBytes":  {"1048576"},
+		"gcsManagedLedgerOffloadReadBufferSizeInBytes": {"1048576"},
+	}
+	// offloadKept have no effect either, and take any value. The Go client's own tests set the
+	// first and read it back. Older Java clients send the second with the value that is not met.
+	offloadKept = []string{"managedLedgerOffloadMaxThreads", "managedLedgerOffloadedReadPriority"}
 	// offloadEchoes are what Java's client derives from the driver's name.
 	offloadEchoes = []string{"s3Driver", "gcsDriver", "fileSystemDriver"}
 	s3RegionName  = regexp.MustCompile(`^[A-Za-z0-9_-]{0,64}$`)
@@ -92,7 +105,9 @@ func (o *OffloadSetting) check() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(*o)) {
 		switch _, acts := offloadMembers[name]; {
-		case acts, AsksNothing((*o)[name]), offloadTuning.MatchString(name), slices.Contains(offloadEchoes, name):
+		case acts, AsksNothing((*o)[name]), slices.Contains(offloadKept, name), slices.Contains(offloadTuning[name], string((*o)[name])), slices.Contains(offloadEchoes, name):
+		case offloadTuning[name] != nil:
+			return invalid("%s tunes Pulsar's offloader, and would have no effect here; leave it out, or at %s", name, offloadTuning[name][0])
 		case strings.Contains(name, "Credential"), strings.Contains(name, "OffloadRole"):
 			return invalid("%.80q is not supported, since policies hold no credentials; give the nodes theirs, in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or ~/.aws/credentials", name)
 		default:
@@ -126,7 +141,9 @@ func (o OffloadSetting) Plain() Settings {
 
 // Inert lists the members that are set, and that have no effect here.
 func (o OffloadSetting) Inert() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(o)), func(name string) bool { return !offloadTuning.MatchString(name) || AsksNothing(o[name]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(o)), func(name string) bool {
+		return offloadTuning[name] == nil && !slices.Contains(offloadKept, name) || AsksNothing(o[name])
+	})
 }
 
 func (o OffloadSetting) apply(c *Cold) {
