@@ -4,10 +4,14 @@ import (
 	"sync"
 
 	"github.com/longhaul-mq/longhaul/internal/fifo"
+	"github.com/longhaul-mq/longhaul/internal/prefetch"
 )
 
 // recordOverhead is what a cached record costs besides its body.
 const recordOverhead = 160
+
+// evictedPart says how much of a full cache is freed at a time.
+const evictedPart = 2048
 
 // Cache bounds the memory that a node's logs spend on confirmed records, so
 // that readers near the end of a log need no store. The oldest go first,
@@ -37,7 +41,17 @@ func (c *Cache) add(l *Log, below uint64, bytes int64) {
 	defer c.mu.Unlock()
 	c.spans.Push(span{l, below, bytes})
 	c.bytes += bytes
-	for c.bytes > c.limit {
+	if c.bytes <= c.limit {
+		return
+	}
+	// Logs whose records are the oldest are cold, so several are fetched together.
+	n, spans := 0, c.spans.All()
+	for left := c.bytes; left > c.limit-c.limit/evictedPart; n++ {
+		left -= spans[n].bytes
+		prefetch.Value(&spans[n].log.mu)
+		prefetch.Value(&spans[n].log.tail)
+	}
+	for range n {
 		c.evictOldest()
 	}
 }

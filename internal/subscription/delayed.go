@@ -18,12 +18,13 @@ const blockBits = 10
 const longAgo = 1
 
 // delayIndex holds the entries that are not due yet. Up to a limit, it knows their
-// exact times. Of the others it keeps the offsets in a bitmap, and one time for
+// exact times: the latest arrivals in a heap, and the rest packed. Of the others it keeps the offsets in a bitmap, and one time for
 // each block: the earliest. When that comes the block is scanned, which means read
 // again, and its next few entries join the exact ones.
 type delayIndex struct {
-	limit int
-	exact delays
+	limits *limits
+	exact  delays
+	packed packedDelays
 
 	coarse roaring64.Bitmap
 	// earliest has the time of each block that is not being scanned. blocks has
@@ -40,17 +41,34 @@ type scan struct {
 	later []delay
 }
 
-func (x *delayIndex) len() uint64 { return uint64(len(x.exact)) + x.coarse.GetCardinality() }
+func (x *delayIndex) len() uint64 {
+	return uint64(len(x.exact)+x.packed.count) + x.coarse.GetCardinality()
+}
 
 // add takes an entry that is not due. A chunk is kept exact beyond the limit, so
 // that those of one message come due together and stay in order.
 func (x *delayIndex) add(d delay, chunk bool) {
-	if len(x.exact) < x.limit || chunk && len(x.exact) < maxDelayedChunks {
-		x.exact.add(d)
+	if len(x.exact) < x.limits.delayed || chunk && len(x.exact) < maxDelayedChunks {
+		x.addExact(d)
 		return
 	}
 	x.coarse.Add(d.offset)
 	x.schedule(d.offset>>blockBits, d.at)
+}
+
+func (x *delayIndex) addExact(d delay) {
+	if x.exact.add(d); len(x.exact) >= x.limits.delayedRun && x.packed.bytes < x.limits.packedBytes {
+		x.packed.pack(x.exact)
+		x.exact = nil
+	}
+}
+
+// takeDue hands out the entries whose exact time has come.
+func (x *delayIndex) takeDue(now int64, due func(offset uint64)) {
+	for d, ok := x.exact.takeDue(now); ok; d, ok = x.exact.takeDue(now) {
+		due(d.offset)
+	}
+	x.packed.takeDue(now, func(d delay) { due(d.offset) })
 }
 
 // schedule sees to it that a block is scanned no later than at a time.
@@ -75,6 +93,7 @@ func (x *delayIndex) superseded(block delay) bool {
 // dropBelow forgets the entries before an offset.
 func (x *delayIndex) dropBelow(start uint64) {
 	x.coarse.RemoveRange(0, start)
+	x.packed.dropBelow(start)
 	x.exact.remove(func(d delay) bool { return d.offset < start })
 }
 
@@ -84,13 +103,15 @@ func (x *delayIndex) alarm(now int64) (at int64) {
 	if len(x.blocks) > 0 && x.blocks[0].at > now {
 		at = x.blocks[0].at
 	}
-	switch {
-	case len(x.exact) == 0:
-		return at
-	case x.exact[0].at <= now: // It came due while its block was being scanned.
-		return longAgo
+	for _, heap := range []delays{x.exact, x.packed.heads} {
+		if len(heap) == 0 {
+			continue
+		} else if heap[0].at <= now { // It came due while its block was being scanned.
+			return longAgo
+		}
+		at = sooner(at, heap[0].at)
 	}
-	return sooner(at, x.exact[0].at)
+	return at
 }
 
 // sooner returns the earlier of two alarms, of which 0 is none.
@@ -150,10 +171,11 @@ func (x *delayIndex) finishScan() {
 	later := x.scan.later
 	x.scan = nil
 	slices.SortStableFunc(later, func(a, b delay) int { return cmp.Compare(a.at, b.at) })
-	share := min(max(x.limit/(len(x.earliest)+1), (x.limit-len(x.exact))/2, 1), len(later))
+	limit := x.limits.delayed
+	share := min(max(limit/(len(x.earliest)+1), (limit-len(x.exact))/2, 1), len(later))
 	for _, d := range later[:share] {
 		if x.coarse.CheckedRemove(d.offset) {
-			x.exact.add(d)
+			x.addExact(d)
 		}
 	}
 	if share < len(later) {

@@ -238,6 +238,10 @@ func (d *dispatcher) ready(m *member) bool {
 	return m.room > 0
 }
 
+// caughtUp reports that no new entry is left. Then no sink should be asked for room:
+// one that has none would resume the dispatcher for nothing.
+func (d *dispatcher) caughtUp(end uint64) bool { return d.next >= end && d.peek() == nil }
+
 // peek returns the first unacked entry from next on, if it has been read.
 func (d *dispatcher) peek() *entry.Entry {
 	d.next = d.acks.NextUnacked(d.next)

@@ -29,7 +29,7 @@
 // A dispatcher (dispatcher.go, ordered.go, shared.go) is a state machine: it is
 // given the time, the topic's end and entries, and answers with deliveries and
 // the next read that it needs. A subscription (subscription.go) is the shell
-// that performs them, on a goroutine that exists only while there is work. Its
+// that performs them, on a goroutine only while there is work (runner.go). Its
 // one timer is set only while a delayed entry, a dispatch rate, a Failover switch
 // or a reader's return from a seek is awaited. The bounds on memory are in
 // limits.go, and the saved format is in saved.go.

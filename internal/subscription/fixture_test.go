@@ -76,6 +76,7 @@ type topic struct {
 func newTopic(t testing.TB) *topic {
 	h := &topic{t: t}
 	h.Set = NewSet(h, slog.New(slog.DiscardHandler))
+	h.RunBy(new(Runner))
 	t.Cleanup(func() { h.Close(nil) })
 	return h
 }

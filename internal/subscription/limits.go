@@ -9,14 +9,22 @@ type limits struct {
 	lookAhead int
 	// Delayed entries whose exact time is kept, at 16 bytes each.
 	delayed int
+	// Whenever there are delayedRun of those they are packed, and so make room for
+	// more, until the packed ones take packedBytes.
+	delayedRun, packedBytes int
+	// Memory for the acks of a subscription's open transactions.
+	pendingBytes int
 	// Bytes of entries that one queue keeps in memory. The rest is read again.
 	queueBytes int
 }
 
 var defaultLimits = limits{
-	lookAhead:  50_000,
-	delayed:    256 << 10,
-	queueBytes: 512 << 10,
+	lookAhead:    50_000,
+	delayed:      256 << 10,
+	delayedRun:   16 << 10,
+	packedBytes:  64 << 20,
+	pendingBytes: 64 << 20,
+	queueBytes:   512 << 10,
 }
 
 const (
@@ -41,10 +49,10 @@ const (
 	// maxSleep bounds a timer, so that a step of the wall clock is noticed.
 	maxSleep = time.Minute
 
-	// maxPendingAcks bounds the entries that a subscription's open transactions
-	// have acked, and endedTxns is how many are remembered to refuse late acks.
-	maxPendingAcks = 1 << 20
-	endedTxns      = 256
+	// maxUnsavedTxnAcks bounds the bytes of those acks that a stalled host has not
+	// taken, and endedTxns is how many transactions are remembered to refuse late acks.
+	maxUnsavedTxnAcks = 1 << 20
+	endedTxns         = 256
 	// maxBatchSize bounds the work that a false batch size can cause.
 	maxBatchSize = 1 << 16
 

@@ -55,7 +55,7 @@ func TestDispatchMatchesModel(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				scenario(t, func(t *testing.T, h *topic) {
 					if seed%2 == 0 {
-						h.limits = &limits{lookAhead: 8, delayed: 1, queueBytes: 300}
+						h.limits = &limits{lookAhead: 8, delayed: 3, delayedRun: 2, packedBytes: 200, queueBytes: 300, pendingBytes: 1 << 20}
 						h.rule(func(p *policy.Effective) { p.MaxUnackedPerConsumer, p.MaxUnackedPerSubscription = 12, 30 })
 					}
 					if seed%5 == 0 {
@@ -299,7 +299,7 @@ func (m *model) finish() {
 	require.Empty(m.t, m.unacked, "entries were never delivered")
 	require.Zero(m.t, m.clients[0].Stats().Backlog)
 	if s, ok := m.clients[0].sub.dispatcher.strategy.(*shared); ok {
-		require.Zero(m.t, len(s.held)+len(s.waiting)+len(s.keys)+len(s.chunks)+len(s.parked)+len(s.redeliveries)+len(s.withheld))
+		require.Zero(m.t, len(s.held.pages)+len(s.waiting)+len(s.keys)+len(s.chunks)+len(s.parked)+len(s.redeliveries.pages)+len(s.withheld))
 		require.Zero(m.t, s.again.size+s.again.bytes+int(s.unacked))
 	}
 }

@@ -51,7 +51,12 @@ func (o *ordered) assign(now int64, end uint64) need {
 		return need{}
 	}
 	o.graceEnd = 0
-	for m != nil && d.ready(m) {
+	for m != nil {
+		if d.caughtUp(end) {
+			return d.starved(end)
+		} else if !d.ready(m) {
+			break
+		}
 		e := d.peek()
 		if e == nil {
 			return d.starved(end)

@@ -21,7 +21,14 @@ type pending struct {
 	stakes map[uint64][]stake
 	// fence is the offset after the last cumulative ack, or 0 if there is none.
 	fence uint64
+	// bytes is the memory of all the transactions' acks.
+	bytes int
 }
+
+// stakeBytes is the memory that one ack takes besides its ack set.
+const stakeBytes = 128
+
+func weigh(at Position) int { return stakeBytes + 8*len(at.Unacked) }
 
 // txnAcks is what one transaction has acked.
 type txnAcks struct {
@@ -29,6 +36,7 @@ type txnAcks struct {
 	lowest  uint64
 	// through is its cumulative ack, if it has one.
 	through *Position
+	bytes   int
 }
 
 // stake is a transaction's ack of an entry: all of it, but for the bits of unacked.
@@ -75,9 +83,13 @@ func (p *pending) free(offset uint64, unacked []int64) []int64 {
 }
 
 // check says why an ack cannot join those that exist.
-func (p *pending) check(a *TxnAck, acks *ackset.Set) error {
-	if len(p.stakes)+len(a.Acks) > maxPendingAcks {
-		return fmt.Errorf("%w: a subscription holds at most %d acks in open transactions", ErrInvalid, maxPendingAcks)
+func (p *pending) check(a *TxnAck, acks *ackset.Set, maxBytes int) error {
+	bytes := p.bytes
+	for _, at := range a.Acks {
+		bytes += weigh(at)
+	}
+	if bytes > maxBytes {
+		return fmt.Errorf("%w: a subscription's acks in open transactions may take %d bytes, at %d each plus their ack sets", ErrInvalid, maxBytes, stakeBytes)
 	}
 	for _, at := range a.Acks {
 		if acks.Has(at.Offset) || !a.Cumulative && !p.admits(a, at, acks.Unacked(at.Offset)) {
@@ -129,6 +141,7 @@ func (p *pending) add(a *TxnAck) {
 		t = &txnAcks{lowest: math.MaxUint64}
 		p.txns[a.Txn] = t
 	}
+	p.bytes -= t.bytes
 	for _, at := range a.Acks {
 		if a.Cumulative {
 			t.raise(at)
@@ -142,15 +155,21 @@ func (p *pending) add(a *TxnAck) {
 		}
 		p.stakes[at.Offset] = append(stakes, stake{a.Txn, slices.Clone(at.Unacked)})
 		t.offsets, t.lowest = append(t.offsets, at.Offset), min(t.lowest, at.Offset)
+		t.bytes += weigh(at)
 	}
+	p.bytes += t.bytes
 }
 
 func (t *txnAcks) raise(to Position) {
+	if t.through != nil {
+		t.bytes -= weigh(*t.through)
+	}
 	if t.through == nil || to.Offset > t.through.Offset {
 		t.through = &Position{Offset: to.Offset, Unacked: slices.Clone(to.Unacked)}
 	} else if to.Offset == t.through.Offset {
 		t.through.Unacked = intersect(t.through.Unacked, to.Unacked)
 	}
+	t.bytes += weigh(*t.through)
 }
 
 // individual returns the individual acks of an open transaction.
@@ -172,7 +191,7 @@ func (p *pending) take(txn entry.Txn) (individual []Position, through *Position)
 	if t == nil {
 		return nil, nil
 	}
-	individual = p.individual(txn)
+	individual, p.bytes = p.individual(txn), p.bytes-t.bytes
 	for _, offset := range t.offsets {
 		if p.stakes[offset] = slices.DeleteFunc(p.stakes[offset], func(s stake) bool { return s.txn == txn }); len(p.stakes[offset]) == 0 {
 			delete(p.stakes, offset)

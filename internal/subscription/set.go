@@ -21,6 +21,7 @@ type Set struct {
 	logger *slog.Logger
 	limits *limits
 	rate   *topicLimiter
+	runner *Runner
 	// borrowed says that the Set is a home's.
 	borrowed bool
 

@@ -2,6 +2,8 @@ package subscription
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"math"
 	"slices"
 
@@ -21,7 +23,7 @@ import (
 //   - again: to be treated like a new entry, before any new one.
 type shared struct {
 	d        *dispatcher
-	held     map[uint64]holding
+	held     byOffset[holding]
 	waiting  map[uint64]waiter
 	delayed  delayIndex
 	withheld map[uint64]struct{}
@@ -33,7 +35,7 @@ type shared struct {
 	scanned bool
 
 	unacked      int64
-	redeliveries map[uint64]uint32
+	redeliveries byOffset[uint32]
 	levels       []level
 
 	owners owners
@@ -61,15 +63,13 @@ type level struct {
 
 func newShared(d *dispatcher) *shared {
 	s := &shared{
-		d:            d,
-		delayed:      delayIndex{limit: d.limits.delayed},
-		withheld:     make(map[uint64]struct{}),
-		held:         make(map[uint64]holding),
-		waiting:      make(map[uint64]waiter),
-		redeliveries: make(map[uint64]uint32),
-		keys:         make(map[uint32]claim),
-		chunks:       make(map[uint64]claim),
-		parked:       make(map[uint32][]uint64),
+		d:        d,
+		delayed:  delayIndex{limits: d.limits},
+		withheld: make(map[uint64]struct{}),
+		waiting:  make(map[uint64]waiter),
+		keys:     make(map[uint32]claim),
+		chunks:   make(map[uint64]claim),
+		parked:   make(map[uint32][]uint64),
 	}
 	s.resume()
 	return s
@@ -95,7 +95,7 @@ func (s *shared) regroup(int64) {
 func (s *shared) leaving(m *member) {
 	s.stale = true
 	m.queue.dropKept()
-	for offset, h := range s.held {
+	for offset, h := range s.held.all() {
 		if h.by == m {
 			s.takeBack(offset, h)
 		}
@@ -132,9 +132,7 @@ func (s *shared) assign(now int64, end uint64) need {
 	if s.horizon = now; !d.rules.DelayedDelivery {
 		s.horizon = math.MaxInt64
 	}
-	for due, ok := s.delayed.exact.takeDue(s.horizon); ok; due, ok = s.delayed.exact.takeDue(s.horizon) {
-		s.due(due.offset)
-	}
+	s.delayed.takeDue(s.horizon, s.due)
 	if s.stale {
 		s.reroute()
 	}
@@ -142,6 +140,9 @@ func (s *shared) assign(now int64, end uint64) need {
 		return need{read: q.refill(d.entryBytes, d.limits.queueBytes)}
 	}
 	for len(s.waiting) < d.limits.lookAhead {
+		if s.again.size == 0 && s.delayed.coarse.IsEmpty() && d.caughtUp(end) {
+			return s.starved(end)
+		}
 		l := s.readyLevel()
 		if l == nil {
 			break
@@ -249,16 +250,17 @@ func (s *shared) offer(e *entry.Entry, l *level) {
 }
 
 func (s *shared) give(m *member, e *entry.Entry, r route) {
-	messages := s.d.deliver(m, e, s.redeliveries[e.Offset])
+	redeliveries, _ := s.redeliveries.get(e.Offset)
+	messages := s.d.deliver(m, e, redeliveries)
 	if messages == 0 {
 		if s.d.acks.Has(e.Offset) {
-			delete(s.redeliveries, e.Offset)
+			s.redeliveries.remove(e.Offset)
 		} else {
 			s.withheld[e.Offset] = struct{}{}
 		}
 		return
 	}
-	s.held[e.Offset] = holding{r, m, messages}
+	s.held.set(e.Offset, holding{r, m, messages})
 	m.unacked += messages
 	s.unacked += messages
 	s.claim(m, r)
@@ -267,7 +269,7 @@ func (s *shared) give(m *member, e *entry.Entry, r route) {
 // release ends a holding, and reports whether that may unblock other entries.
 func (s *shared) release(offset uint64, h holding) bool {
 	wasBlocked := s.blocked(h.by)
-	delete(s.held, offset)
+	s.held.remove(offset)
 	h.by.unacked -= h.messages
 	s.unacked -= h.messages
 	return s.unclaim(h.route) || wasBlocked
@@ -278,28 +280,34 @@ func (s *shared) takeBack(offset uint64, h holding) {
 	s.place(offset, h.route)
 }
 
+func (s *shared) countRedelivery(offset uint64) {
+	n, _ := s.redeliveries.get(offset)
+	s.redeliveries.set(offset, n+1)
+}
+
 func (s *shared) redeliver(m *member, offsets []uint64) {
 	back := func(offset uint64, h holding) {
 		if h.by == m {
-			s.redeliveries[offset]++
+			s.countRedelivery(offset)
 			s.d.totals.redelivered += uint64(h.messages)
 			m.totals.redelivered += uint64(h.messages)
 			s.takeBack(offset, h)
 		}
 	}
 	if len(offsets) == 0 {
-		for offset, h := range s.held {
+		for offset, h := range s.held.all() {
 			back(offset, h)
 		}
 	}
 	for _, offset := range offsets {
-		back(offset, s.held[offset])
+		h, _ := s.held.get(offset)
+		back(offset, h)
 	}
 }
 
 func (s *shared) acked(offset uint64) bool {
-	delete(s.redeliveries, offset)
-	if h, ok := s.held[offset]; ok {
+	s.redeliveries.remove(offset)
+	if h, ok := s.held.get(offset); ok {
 		return s.release(offset, h)
 	}
 	s.again.remove(offset)
@@ -318,7 +326,7 @@ func (s *shared) acked(offset uint64) bool {
 // thinned stops counting the messages that a consumer is done with. It keeps the
 // entry's key, which an abort may need.
 func (s *shared) thinned(offset uint64) bool {
-	h, ok := s.held[offset]
+	h, ok := s.held.get(offset)
 	left := s.d.pending.free(offset, s.d.acks.Unacked(offset))
 	if !ok || left == nil {
 		return false
@@ -327,20 +335,20 @@ func (s *shared) thinned(offset uint64) bool {
 	h.messages -= done
 	h.by.unacked -= done
 	s.unacked -= done
-	s.held[offset] = h
+	s.held.set(offset, h)
 	return wasBlocked
 }
 
 // released treats an abort like a request for redelivery.
 func (s *shared) released(offset uint64, aborted bool) {
-	h, held := s.held[offset]
+	h, held := s.held.get(offset)
 	_, withheld := s.withheld[offset]
 	delete(s.withheld, offset)
 	if s.d.acks.Has(offset) {
 		return
 	}
 	if aborted && (held || withheld) {
-		s.redeliveries[offset]++
+		s.countRedelivery(offset)
 	}
 	if withheld {
 		s.again.add(offset)
@@ -352,12 +360,12 @@ func (s *shared) released(offset uint64, aborted bool) {
 func (s *shared) trimmed(start uint64) {
 	s.delayed.dropBelow(start)
 	s.again.removeBelow(start)
-	forEachBelow(s.held, start, s.acked)
-	forEachBelow(s.waiting, start, s.acked)
-	forEachBelow(s.redeliveries, start, s.acked)
+	forEachBelow(s.held.all(), start, s.acked)
+	forEachBelow(maps.All(s.waiting), start, s.acked)
+	forEachBelow(s.redeliveries.all(), start, s.acked)
 }
 
-func forEachBelow[T any](entries map[uint64]T, limit uint64, visit func(uint64) bool) {
+func forEachBelow[T any](entries iter.Seq2[uint64, T], limit uint64, visit func(uint64) bool) {
 	for offset := range entries {
 		if offset < limit {
 			visit(offset)
@@ -385,7 +393,7 @@ func (s *shared) refilled(r read, entries []entry.Entry) {
 
 func (s *shared) alarm() int64 { return s.delayed.alarm(s.horizon) }
 
-func (s *shared) remembers() bool { return s.delayed.len() > 0 || len(s.redeliveries) > 0 }
+func (s *shared) remembers() bool { return s.delayed.len() > 0 || !s.redeliveries.empty() }
 
 func (s *shared) describe(stats *Stats) {
 	stats.Delayed, stats.Unacked = s.delayed.len(), s.unacked

@@ -212,14 +212,14 @@ func (s *subscription) regrouped() {
 // the lock.
 func (s *subscription) kick() {
 	if len(s.consumers) > 0 && s.state.Swap(running) != running {
-		go s.run()
+		s.set.runner.add(s)
 	}
 }
 
 // wake starts a pass if the last one ran out of entries. It needs no lock.
 func (s *subscription) wake() {
 	if s.state.CompareAndSwap(hungry, running) {
-		go s.run()
+		s.set.runner.add(s)
 	}
 }
 

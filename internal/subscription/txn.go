@@ -75,8 +75,10 @@ func (s *Set) ackInTxn(sub *subscription, a *TxnAck) error {
 		return fmt.Errorf("%w: the acked message does not exist", ErrInvalid)
 	case len(a.Acks) == 0:
 		return nil
+	case sub.unsavedNotes() > maxUnsavedTxnAcks:
+		return fmt.Errorf("%w: earlier acks in transactions are still waiting to be saved", ErrInvalid)
 	}
-	if err := sub.pending.check(a, &sub.acks); err != nil {
+	if err := sub.pending.check(a, &sub.acks, s.limits.pendingBytes); err != nil {
 		return err
 	}
 	sub.addPending(a)
@@ -91,6 +93,14 @@ func (s *subscription) addPending(a *TxnAck) {
 			s.kick()
 		}
 	}
+}
+
+// unsavedNotes is the memory of the records that the host has not taken.
+func (s *subscription) unsavedNotes() (bytes int) {
+	for _, r := range s.notes {
+		bytes += stakeBytes + len(r.body)
+	}
+	return bytes
 }
 
 // note queues a record for the host, and sends it to the home if there is one.

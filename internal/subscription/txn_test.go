@@ -97,3 +97,18 @@ func TestATransactionMayAckMoreThanTheUnackedLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestPendingAcksAreBoundedInBytes(t *testing.T) {
+	scenario(t, func(t *testing.T, h *topic) {
+		h.fill(2, message{})
+		c := h.join(Options{Type: Shared, Durable: true}, 0)
+		h.limit(func(l *limits) { l.pendingBytes = 1500 })
+		unacked := make([]int64, 100)
+		unacked[0] = 1
+		require.NoError(t, c.ackIn(1, false, Position{Offset: 0, Unacked: unacked}))
+		require.ErrorIs(t, c.ackIn(2, false, Position{Offset: 1, Unacked: unacked}), ErrInvalid)
+		require.NoError(t, c.ackIn(2, false, Position{Offset: 1}))
+		require.NoError(t, h.EndTxn(t.Context(), h.PendingTxns()[0], false))
+		require.NoError(t, c.ackIn(3, false, Position{Offset: 0, Unacked: unacked}))
+	})
+}

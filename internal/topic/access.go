@@ -32,6 +32,8 @@ func (a Access) String() string {
 const (
 	// maxQueued bounds the producers that wait for one topic.
 	maxQueued = 10_000
+	// maxQueuedBytes bounds their names and properties.
+	maxQueuedBytes = 8 << 20
 	// reserveFor is how long a topic waits for its exclusive producer to return
 	// after a takeover, a move, or any other parting that was not the client's doing.
 	reserveFor = 5 * time.Second
@@ -75,6 +77,23 @@ type access struct {
 	reservation *time.Timer
 }
 
+func (a *access) queuedBytes() (bytes int) {
+	for _, p := range a.queue {
+		bytes += p.textBytes
+	}
+	return bytes
+}
+
+// textBytes is the memory of what the client chose.
+func (info *ProducerInfo) textBytes() int {
+	const propertyOverhead = 48
+	bytes := len(info.Name) + len(info.ClientVersion)
+	for key, value := range info.Properties {
+		bytes += len(key) + len(value) + propertyOverhead
+	}
+	return bytes
+}
+
 // BusyError is a refusal by AttachProducer that is due to one other producer. It
 // names the holder, so that the caller can close it if its connection is dead,
 // and try again.
@@ -103,7 +122,7 @@ func (t *Topic) AttachProducer(info ProducerInfo, sink ProducerSink) (*Producer,
 	}
 	t.mu.Lock()
 	defer t.unlock()
-	p := &Producer{topic: t, info: info, sink: sink}
+	p := &Producer{topic: t, info: info, textBytes: info.textBytes(), sink: sink}
 	var err error
 	switch {
 	case t.phase != serving:
@@ -190,6 +209,8 @@ func (t *Topic) attachExclusive(p *Producer) error {
 		return t.taken(ErrFenced)
 	case len(t.access.queue) >= maxQueued:
 		return fmt.Errorf("%w: %d producers are waiting for the topic, which is the limit", ErrProducerBusy, maxQueued)
+	case t.access.queuedBytes()+p.textBytes > maxQueuedBytes:
+		return fmt.Errorf("%w: the names and properties of the producers that wait for the topic would exceed %d bytes", ErrProducerBusy, maxQueuedBytes)
 	default:
 		t.access.queue = append(t.access.queue, p)
 		p.grant(Grant{Queued: true})

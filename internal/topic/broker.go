@@ -16,6 +16,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/segment"
+	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
 const (
@@ -79,10 +80,13 @@ type Broker struct {
 	observers   atomic.Pointer[[]*Observer]
 	// throttled counts the bytes of the sends that wait for a publish rate.
 	throttled atomic.Int64
-	rounds    rounds
-	demand    demand
-	ledger    ledger
-	timed     func(time.Duration)
+	// waiting is the sum of the topics', and unsaved counts those with a save pending.
+	waiting, unsaved atomic.Int64
+	runner           subscription.Runner
+	rounds           rounds
+	demand           demand
+	ledger           ledger
+	timed            func(time.Duration)
 	// ratesSince is when the older of the topics' samples were taken, in Unix milliseconds.
 	ratesSince atomic.Int64
 

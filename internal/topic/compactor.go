@@ -17,6 +17,8 @@ const (
 	maxCompactions = 2
 	// compactionReadBytes is the size of a compaction's reads.
 	compactionReadBytes = 1 << 20
+	// maxPages bounds the index of a view, which is in memory and in each checkpoint, at 16 MiB.
+	maxPages = 1 << 20
 	// compactionRest is the least time between the end of one compaction and the
 	// start of one that nobody asked for.
 	compactionRest = 5 * time.Second
@@ -155,6 +157,9 @@ func (t *Topic) writeView(ctx context.Context, pass *compaction.Pass, horizon ui
 	var body []byte
 	var first uint64
 	flush := func() error {
+		if len(v.pages) == maxPages {
+			return fmt.Errorf("%w: more than %d GiB survive compaction; use more partitions", ErrNotAllowed, maxPages*runBytes>>30)
+		}
 		position, err := t.appendSurvivors(ctx, body)
 		v.pages, body = append(v.pages, page{position, first}), nil
 		return err

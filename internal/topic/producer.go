@@ -48,8 +48,9 @@ type ProducerSink interface {
 
 // Producer is one attachment of a producer to a topic.
 type Producer struct {
-	topic *Topic
-	info  ProducerInfo
+	topic     *Topic
+	info      ProducerInfo
+	textBytes int
 	// detached is set, under the topic's lock, once no more sends are taken.
 	detached atomic.Bool
 

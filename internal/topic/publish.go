@@ -130,6 +130,7 @@ func (p *Producer) append(sends []Send, size int) bool {
 		t.share.Give(size)
 		return false
 	}
+	prefetch.Value(p.trail)
 	r := newRun{policy: t.Policy(), dedup: t.deduplicating(), txn: t.state.txns.open[sends[0].Txn], room: size}
 	if r.cluster = Forwards(p.info.Name); r.cluster != "" {
 		r.source = t.state.sourceMark(r.cluster)

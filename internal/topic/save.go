@@ -9,13 +9,21 @@ import (
 )
 
 const (
-	// saveDelay is how long acks and holds gather before they are written.
-	saveDelay = 100 * time.Millisecond
+	// saveDelay is how long acks and holds gather before they are written. Where many
+	// topics have some they wait longer, up to maxSaveDelay, so that the broker saves one
+	// every saveSpacing, and not one for each ack.
+	saveDelay    = 100 * time.Millisecond
+	maxSaveDelay = time.Second
+	saveSpacing  = 200 * time.Microsecond
 	// minReplay is how much may follow even the smallest checkpoint. It is small
 	// because a takeover reads this much for each of a dead broker's topics.
 	minReplay = 64 << 10
-	// maxWaiters bounds those who wait for a log that does not confirm.
-	maxWaiters = 1 << 20
+	// waiterBytes is the memory of a call that waits for the log, besides its records.
+	waiterBytes = 256
+	// A topic's waiting calls may take a quarter of its share of memory, and at least
+	// minWaitingBytes. Once the broker's take four times that, only fewWaitingBytes.
+	minWaitingBytes = 8 << 20
+	fewWaitingBytes = 16 << 10
 )
 
 // checkpointIfDue keeps a replay short, while checkpoints stay a small part of
@@ -27,8 +35,10 @@ func (t *Topic) checkpointIfDue() {
 }
 
 func (t *Topic) checkpoint() {
+	boundTrails(t.state.trails, maxTrails)
 	body := t.state.checkpoint(t.label(), t.checkpointSize)
 	t.next = t.log.Append(body, 0, true)
+	t.appendedBytes += int64(len(body))
 	t.sinceCheckpoint, t.checkpointSize, t.holdsChanged = 0, len(body), false
 }
 
@@ -50,7 +60,9 @@ func (t *Topic) saveSoon() {
 		return
 	}
 	t.savePending = true
-	time.AfterFunc(saveDelay, func() {
+	delay := min(max(time.Duration(t.broker.unsaved.Add(1))*saveSpacing, saveDelay), maxSaveDelay)
+	time.AfterFunc(delay, func() {
+		t.broker.unsaved.Add(-1)
 		t.mu.Lock()
 		defer t.unlock()
 		t.savePending = false
@@ -122,13 +134,28 @@ func (h *host) Sync(done func(error)) {
 	t := (*Topic)(h)
 	t.mu.Lock()
 	defer t.unlock()
-	switch {
-	case t.phase != serving:
+	t.request(func() error { t.save(); return nil }, done)
+}
+
+// request runs edit if the topic is served and not too much waits for its log, and
+// unless that fails calls done once all that has been appended by then is confirmed.
+func (t *Topic) request(edit func() error, done func(error)) {
+	before, limit := t.appendedBytes, max(t.broker.topicShare/4, minWaitingBytes)
+	if t.phase != serving {
 		t.answer(done, ErrClosed)
-	case t.waiters.Len() >= maxWaiters:
+	} else if t.waiting >= limit || t.waiting >= fewWaitingBytes && t.broker.waiting.Load() >= 4*limit {
 		t.answer(done, ErrOverloaded)
-	default:
-		t.save()
-		t.afterConfirmed(done)
+	} else if err := edit(); err != nil {
+		t.answer(done, err)
+	} else {
+		w := waiter{done: done, weight: waiterBytes + t.appendedBytes - before}
+		t.countWaiting(w.weight)
+		t.wait(w)
+		t.checkpointIfDue()
 	}
+}
+
+func (t *Topic) countWaiting(bytes int64) {
+	t.waiting += bytes
+	t.broker.waiting.Add(bytes)
 }

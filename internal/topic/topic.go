@@ -90,7 +90,9 @@ type Topic struct {
 	confirmed uint64
 	horizon   horizon
 	waiters   fifo.Queue[waiter]
-	stopwatch stopwatch
+	// waiting is the weight of the waiters, and appendedBytes counts all records.
+	waiting, appendedBytes int64
+	stopwatch              stopwatch
 	// due are callbacks that unlock runs; running says that a goroutine is at it.
 	due     []func()
 	running bool
@@ -110,6 +112,8 @@ type waiter struct {
 	horizon  horizon
 	// bytes of the topic's share come free.
 	bytes int
+	// weight is the memory of a request, its records included.
+	weight int64
 	// producer gets so many receipts.
 	producer *Producer
 	receipts int
@@ -144,6 +148,7 @@ func (t *Topic) appendRecord(body []byte, entries int) {
 		t.state.dataEnd = t.next.Position
 	}
 	t.sinceCheckpoint += len(body)
+	t.appendedBytes += int64(len(body))
 	t.traffic.Add(uint64(len(body)))
 }
 
@@ -158,8 +163,15 @@ func (t *Topic) wait(w waiter) {
 	}
 }
 
+// release gives back a waiter's memory.
+func (t *Topic) release(w *waiter) {
+	if t.share.Give(w.bytes); w.weight > 0 {
+		t.countWaiting(-w.weight)
+	}
+}
+
 func (t *Topic) finish(w *waiter) {
-	t.share.Give(w.bytes)
+	t.release(w)
 	if w.producer != nil {
 		w.producer.deliver(w.receipts)
 	}
@@ -181,21 +193,11 @@ func (t *Topic) afterConfirmed(done func(error)) {
 	}
 }
 
-// change runs edit under the lock if the topic is served, and unless that fails
-// waits until all that has been appended by then is confirmed.
+// change makes a request, and waits for its outcome.
 func (t *Topic) change(ctx context.Context, edit func() error) error {
 	result := make(chan error, 1)
 	t.mu.Lock()
-	if t.phase != serving {
-		result <- ErrClosed
-	} else if t.waiters.Len() >= maxWaiters {
-		result <- ErrOverloaded
-	} else if err := edit(); err != nil {
-		result <- err
-	} else {
-		t.afterConfirmed(func(err error) { result <- err })
-		t.checkpointIfDue()
-	}
+	t.request(edit, func(err error) { result <- err })
 	t.unlock()
 	return outcome(ctx, result)
 }
@@ -291,7 +293,7 @@ func (l *listener) Closed(reason error) {
 	t.broker.forget(t)
 	t.dismissAll(farewell, (*Producer).detach)
 	for _, w := range t.waiters.All() {
-		t.share.Give(w.bytes)
+		t.release(&w)
 		t.answer(w.done, ErrClosed)
 	}
 	t.waiters = fifo.Queue[waiter]{}

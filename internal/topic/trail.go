@@ -15,6 +15,8 @@ const (
 	// maxTrail bounds one producer's trail. A client that answers pings stays
 	// far below it: the trail is only what it has in flight.
 	maxTrail = 1 << 20
+	// maxTrails bounds a topic's trails together, as of each checkpoint: 48 MiB.
+	maxTrails = 2 << 20
 	// A trail whose producer does not come back is kept this long, and at most
 	// so many of them.
 	trailLifetime    = 6 * time.Hour
@@ -135,6 +137,48 @@ func (t *trail) find(from, sequence uint64, checksum uint32) (offset uint64, ok 
 		}
 	}
 	return 0, false
+}
+
+// boundTrails keeps at most so many entries. Those of the producers that have stayed
+// away longest go first, and then the oldest of the longest trails.
+func boundTrails(trails map[string]*trail, limit int) {
+	total := 0
+	for _, t := range trails {
+		total += t.sent.Len()
+	}
+	if total <= limit {
+		return
+	}
+	var away, attached []*trail
+	for _, t := range trails {
+		if t.waitingSince.IsZero() {
+			attached = append(attached, t)
+		} else {
+			away = append(away, t)
+		}
+	}
+	slices.SortFunc(away, func(a, b *trail) int { return a.waitingSince.Compare(b.waitingSince) })
+	for _, t := range away {
+		total -= t.sent.Len()
+		if t.keep(0); total <= limit {
+			return
+		}
+	}
+	slices.SortFunc(attached, func(a, b *trail) int { return a.sent.Len() - b.sent.Len() })
+	for i, t := range attached {
+		t.keep(limit / (len(attached) - i))
+		limit -= t.sent.Len()
+	}
+}
+
+// keep forgets all but the newest n entries, and frees their memory.
+func (t *trail) keep(n int) {
+	if all := t.sent.All(); len(all) > n {
+		t.sent = fifo.Queue[sent]{}
+		for _, s := range all[len(all)-n:] {
+			t.sent.Push(s)
+		}
+	}
 }
 
 // expireTrails forgets the producers that have stayed away longest.

@@ -27,6 +27,9 @@ import (
 // shortRun is how many offsets are cheaper to visit one by one than in bulk.
 const shortRun = 64
 
+// fewAcks is the same for removing them.
+const fewAcks = 4
+
 // Set is a set of acks. In the zero value nothing is acked.
 type Set struct {
 	floor   uint64
@@ -112,15 +115,23 @@ func (s *Set) AckBelow(offset uint64) {
 	if len(s.batches) > 0 {
 		s.forgetBatches(s.floor, offset)
 	}
+	from := s.floor + 1
 	s.floor, s.changed = offset, true
-	s.absorb()
+	s.absorb(from)
 }
 
-// absorb moves the floor over the acked entries that touch it.
-func (s *Set) absorb() {
-	if !s.above.IsEmpty() {
-		s.floor = s.NextUnacked(s.floor)
-		s.above.RemoveRange(0, s.floor)
+// absorb moves the floor over the acked entries that touch it. The bitmap has
+// nothing before from.
+func (s *Set) absorb(from uint64) {
+	if s.above.IsEmpty() {
+		return
+	}
+	if s.floor = s.NextUnacked(s.floor); s.floor-from > fewAcks {
+		s.above.RemoveRange(from, s.floor)
+		return
+	}
+	for ; from < s.floor; from++ {
+		s.above.Remove(from)
 	}
 }
 

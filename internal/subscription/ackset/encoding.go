@@ -80,7 +80,7 @@ func (s *Set) mergeBitmap(saved []byte) error {
 		maps.DeleteFunc(s.batches, func(o uint64, _ []int64) bool { return acked.Contains(o) })
 	}
 	s.above.Or(acked)
-	s.absorb()
+	s.absorb(0)
 	return nil
 }
 
