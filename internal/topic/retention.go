@@ -170,8 +170,9 @@ func (t *Topic) retain(now time.Time) {
 // sealIfHarmless ends the open segment unless that would be felt, or was done lately.
 func (t *Topic) sealIfHarmless(e log.Extent, now time.Time) {
 	age := func(millis int64) time.Duration { return now.Sub(time.UnixMilli(millis)) }
-	harmless := age(e.Confirmed.Time) >= sealAfterPause || age(e.OpenTime) >= sealAfterAge
-	if harmless && age(t.upkeep.sealed.Load()) >= sealEvery && t.broker.rounds.seals.Add(-1) >= 0 {
+	// A time in the future is from a clock that was ahead, and is not waited for.
+	harmless := age(e.Confirmed.Time) >= sealAfterPause || age(e.OpenTime).Abs() >= sealAfterAge
+	if harmless && age(t.upkeep.sealed.Load()).Abs() >= sealEvery && t.broker.rounds.seals.Add(-1) >= 0 {
 		t.upkeep.sealed.Store(now.UnixMilli())
 		t.log.Seal()
 	}
