@@ -125,7 +125,7 @@ func (c *coordinator) decide(ctx context.Context, step func(m *machine, now int6
 func (c *coordinator) attend(u *unfinished, w *write) {
 	ch := c.chores[u.id]
 	if ch == nil {
-		ch = &chore{timeout: time.AfterFunc(time.Until(time.UnixMilli(u.deadline)), func() { c.expire(u.id) })}
+		ch = &chore{timeout: time.AfterFunc(u.timeLeft(time.Now().UnixMilli()), func() { c.expire(u.id) })}
 		c.chores[u.id] = ch
 	}
 	if u.status != Open && ch.finished == nil {

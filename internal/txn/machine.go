@@ -177,6 +177,12 @@ func (m *machine) find(id entry.Txn) (Status, *unfinished) {
 	return Committed, nil
 }
 
+// timeLeft is never more than the whole timeout, although the clock that set the
+// deadline may have been far ahead of this one.
+func (u *unfinished) timeLeft(now int64) time.Duration {
+	return time.Duration(u.deadline-max(now, u.began)) * time.Millisecond
+}
+
 // reach is find for a request. It hides another role's transaction, and aborts one
 // whose time is up.
 func (m *machine) reach(id entry.Txn, from caller, now int64) (Status, *unfinished, error) {

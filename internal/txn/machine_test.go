@@ -281,6 +281,17 @@ func TestAnOutcomeThatIsForgottenIsNotGuessed(t *testing.T) {
 	}
 }
 
+func TestAClockThatIsBehindDoesNotLengthenATimeout(t *testing.T) {
+	began := (24 * time.Hour).Milliseconds()
+	first, next := newMachine(0, usualLimits), newMachine(0, usualLimits)
+	u, err := first.begin(0, "app", began, time.Minute)
+	require.NoError(t, err)
+	require.NoError(t, next.replay(first.take()))
+	_, u = next.find(u.id)
+	require.Equal(t, 40*time.Second, u.timeLeft(began+20_000))
+	require.Equal(t, time.Minute, u.timeLeft(began-time.Hour.Milliseconds()))
+}
+
 func TestAJournalOfAnotherFormatIsRefused(t *testing.T) {
 	data := frame(appendBegin(nil, 1, 0, "role", 1, 2))
 	events, err := unframe(data)
