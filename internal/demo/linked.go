@@ -32,6 +32,24 @@ type Linked struct {
 	// Routes are those of public/default; nil means a full mesh. Two clusters are
 	// linked if one sends to the other.
 	Routes []catalog.Route
+	// Stretch lists regions that are one cluster together, named after the first.
+	Stretch []string
+}
+
+// ClusterOf names the cluster that a region belongs to.
+func (l Linked) ClusterOf(region string) string {
+	if slices.Contains(l.Stretch, region) {
+		return l.Stretch[0]
+	}
+	return region
+}
+
+func (l Linked) clusters(d *Demo) []string {
+	return slices.DeleteFunc(d.Regions(), func(region string) bool { return l.ClusterOf(region) != region })
+}
+
+func (l Linked) members(d *Demo, cluster string) []*Node {
+	return slices.DeleteFunc(d.Nodes(), func(n *Node) bool { return l.ClusterOf(n.Region) != cluster })
 }
 
 // Name implements Mode.
@@ -54,9 +72,10 @@ func (l Linked) plan(regions []string, earlier []NodeSpec) (nodes []NodeSpec, _ 
 	return nodes, nil
 }
 
-func (Linked) command(ctx context.Context, n *Node) (args, env []string, _ error) {
-	if members := n.demo.NodesIn(n.Region); len(members) > 1 {
-		return memberCommand(ctx, n, n.Region, members)
+func (l Linked) command(ctx context.Context, n *Node) (args, env []string, _ error) {
+	cluster := l.ClusterOf(n.Region)
+	if members := l.members(n.demo, cluster); len(members) > 1 {
+		return memberCommand(ctx, n, cluster, members)
 	}
 	return []string{"standalone", "--cluster=" + n.Region, "--name=" + n.Name}, nil, nil
 }
@@ -64,8 +83,9 @@ func (Linked) command(ctx context.Context, n *Node) (args, env []string, _ error
 func (Linked) start(ctx context.Context, n *Node) error { return Stretched{}.start(ctx, n) }
 
 func (l Linked) bringUp(ctx context.Context, d *Demo, wired bool) error {
-	err := each(d.Regions(), func(region string) error {
-		members := d.NodesIn(region)
+	clusters := l.clusters(d)
+	err := each(clusters, func(cluster string) error {
+		members := l.members(d, cluster)
 		if len(members) == 1 {
 			return members[0].start(ctx)
 		} else if err := startMembers(ctx, members); err != nil {
@@ -80,13 +100,12 @@ func (l Linked) bringUp(ctx context.Context, d *Demo, wired bool) error {
 	defer cancel()
 	policies := catalog.Policies{Routes: l.Routes}
 	if l.Routes == nil {
-		policies.Routes = catalog.Mesh(d.Regions()...)
+		policies.Routes = catalog.Mesh(clusters...)
 	}
 	var pairing errgroup.Group
 	pairing.SetLimit(maxPairings)
-	regions := d.Regions()
-	for i, a := range regions {
-		for _, b := range regions[:i] {
+	for i, a := range clusters {
+		for _, b := range clusters[:i] {
 			if policies.Sends(a, b) || policies.Sends(b, a) {
 				pairing.Go(func() error {
 					if err := linkClusters(ctx, d.Node(a), d.Node(b)); err != nil {
@@ -101,16 +120,16 @@ func (l Linked) bringUp(ctx context.Context, d *Demo, wired bool) error {
 		return err
 	}
 	// Routes travel by themselves. Each cluster has them by the time it returns.
-	if err := client.New(d.Node(regions[0]).AdminURL).SetRoutes(ctx, string(names.DefaultNamespace), policies.Routes); err != nil {
+	if err := client.New(d.Node(clusters[0]).AdminURL).SetRoutes(ctx, string(names.DefaultNamespace), policies.Routes); err != nil {
 		return fmt.Errorf("set the routes of %s: %w", names.DefaultNamespace, err)
 	}
-	return each(regions, func(region string) error {
-		api := client.New(d.Node(region).AdminURL)
+	return each(clusters, func(cluster string) error {
+		api := client.New(d.Node(cluster).AdminURL)
 		defer api.Close()
 		return poll(ctx, func() error {
 			routes, err := api.Routes(ctx, string(names.DefaultNamespace))
 			if err == nil && len(routes) == 0 {
-				return fmt.Errorf("the routes of %s have not reached %s", names.DefaultNamespace, region)
+				return fmt.Errorf("the routes of %s have not reached %s", names.DefaultNamespace, cluster)
 			}
 			return err
 		})

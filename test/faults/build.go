@@ -11,6 +11,8 @@ import (
 	"github.com/longhaul-mq/longhaul/test/planted/bugs"
 )
 
+const launcherName = "launch"
+
 // Build compiles longhaul into dir, with the edits laid over its sources, and
 // returns the program that Run starts nodes with.
 func Build(dir string, edits ...[]bugs.Edit) (string, error) {
@@ -26,7 +28,7 @@ func Build(dir string, edits ...[]bugs.Edit) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	program := filepath.Join(dir, "launch")
+	program := filepath.Join(dir, launcherName)
 	return program, os.WriteFile(program, []byte(launcher), 0o755)
 }
 

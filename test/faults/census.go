@@ -65,12 +65,12 @@ func newCensus(cluster *demo.Demo) *census {
 
 // follow looks at the logs until the context ends. It always asks the first node
 // that runs, as two that are cut apart would disagree.
-func (c *census) follow(ctx context.Context, logs []names.Topic) {
+func (c *census) follow(ctx context.Context, logs []names.Topic, nodes []*demo.Node) {
 	var looking sync.WaitGroup
 	for _, log := range logs {
 		looking.Go(func() {
 			for sleep(ctx, censusEvery) {
-				c.look(ctx, log, c.cluster.Nodes())
+				c.look(ctx, log, nodes)
 			}
 		})
 	}

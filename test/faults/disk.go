@@ -13,6 +13,7 @@ const (
 	roomyDisk = 8 << 30
 	// fillerBytes is about how much is left for the filler once the disk has shrunk.
 	fillerBytes = 16 << 20
+	fillerName  = "filler"
 )
 
 // disk is the one that the nemesis fills. Where mounting is allowed it is a tmpfs
@@ -22,20 +23,21 @@ type disk struct {
 	node     string
 	dir      string
 	settings string // the node's --config file
+	usual    []byte // what that says while the disk has room
 	mounted  bool
 	full     bool
 }
 
-func newDisk(node, dir string, mount bool) (*disk, error) {
-	d := &disk{node: node, dir: dir, settings: dir + ".yaml"}
+func newDisk(node, dir, usual string, mount bool) (*disk, error) {
+	d := &disk{node: node, dir: dir, settings: dir + ".yaml", usual: []byte(usual)}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	d.mounted = mount && run("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=%d,mode=700", int64(roomyDisk)), "tmpfs", dir) == nil
-	return d, os.WriteFile(d.settings, nil, 0o600)
+	return d, os.WriteFile(d.settings, d.usual, 0o600)
 }
 
-func (d *disk) filler() string { return filepath.Join(d.dir, "filler") }
+func (d *disk) filler() string { return filepath.Join(d.dir, fillerName) }
 
 func (d *disk) resize(bytes uint64) error {
 	return run("mount", "-o", fmt.Sprintf("remount,size=%d", bytes), d.dir)
@@ -71,7 +73,7 @@ func (d *disk) fill() error {
 func (d *disk) free() error {
 	d.full = false
 	if !d.mounted {
-		return os.WriteFile(d.settings, nil, 0o600)
+		return os.WriteFile(d.settings, d.usual, 0o600)
 	}
 	return errors.Join(os.Remove(d.filler()), d.resize(roomyDisk))
 }

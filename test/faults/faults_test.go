@@ -64,17 +64,21 @@ func optionsFromFlags(t *testing.T) Options {
 	return o
 }
 
-func TestFaults(t *testing.T) {
-	o := optionsFromFlags(t)
+func build(t *testing.T, dir string, o Options) string {
 	var clock []bugs.Edit
 	var err error
 	if slices.Contains(o.Faults, ClockJump) {
 		clock, err = ShiftableClock()
 		require.NoError(t, err)
 	}
-	o.Program, err = Build(t.TempDir(), clock)
+	program, err := Build(dir, clock)
 	require.NoError(t, err)
+	return program
+}
 
+func TestFaults(t *testing.T) {
+	o := optionsFromFlags(t)
+	o.Program = build(t, t.TempDir(), o)
 	runTogether(t, o, ThreeRegions, OneRegion, Witness, Uneven)
 	if o.Duration != shortRun {
 		runTogether(t, o, Mesh, Hub, Relay, Pair)
@@ -120,14 +124,14 @@ func TestTheSeedFixesTheSchedule(t *testing.T) {
 		dealt = append(dealt, s.faults[0])
 		require.False(t, slices.Contains(s.faults, WipeDisk) && len(s.faults) > 1, "a wipe must come alone")
 	}
-	require.ElementsMatch(t, AllFaults, append(dealt[:len(AllFaults)-2], Pause, Reroute))
+	require.ElementsMatch(t, AllFaults, append(dealt[:len(AllFaults)-3], Pause, Reroute, KillS3))
 	for _, s := range first(1, OneRegion) {
 		require.NotContains(t, s.faults, Isolate)
 	}
 }
 
 func TestDetoursStayWithinTheRoutes(t *testing.T) {
-	for _, topology := range []Topology{Mesh, Hub, Relay, Pair} {
+	for _, topology := range []Topology{Mesh, Hub, Relay, Pair, Everything} {
 		routes, err := spell(topology.Routes)
 		require.NoError(t, err)
 		usual := catalog.Policies{Routes: routes}

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -27,10 +28,8 @@ func spell(text string) ([]catalog.Route, error) {
 
 // clusterOf lists the nodes that are in one cluster with a node.
 func (n *nemesis) clusterOf(node *demo.Node) []*demo.Node {
-	if n.options.Topology.linked() {
-		return n.cluster.NodesIn(node.Region)
-	}
-	return n.cluster.Nodes()
+	t := n.options.Topology
+	return n.nodes(func(other *demo.Node) bool { return t.clusterOf(other.Region) == t.clusterOf(node.Region) })
 }
 
 // oneOfEachCluster picks among the nodes, where a cluster has a choice.
@@ -38,8 +37,8 @@ func (n *nemesis) oneOfEachCluster(dice *rand.Rand, nodes []*demo.Node) (picked 
 	if !n.options.Topology.linked() {
 		return []*demo.Node{pick(dice, nodes)}
 	}
-	for _, region := range n.cluster.Regions() {
-		if members := n.cluster.NodesIn(region); len(members) > 1 {
+	for _, cluster := range n.options.Topology.clusters() {
+		if members := n.clusterOf(n.cluster.Node(cluster)); len(members) > 1 {
 			picked = append(picked, pick(dice, members))
 		}
 	}
@@ -77,8 +76,9 @@ func (n *nemesis) awaitTopic(ctx context.Context, topic names.Topic, partitions 
 
 // pause stops one of a cluster's links. Under another fault that may be refused.
 func (n *nemesis) pause(ctx context.Context, at *demo.Node, dice *rand.Rand) {
-	other := pick(dice, slices.DeleteFunc(n.cluster.Regions(), func(region string) bool {
-		return !n.routes.Sends(at.Region, region) && !n.routes.Sends(region, at.Region)
+	own := n.options.Topology.clusterOf(at.Region)
+	other := pick(dice, slices.DeleteFunc(n.options.Topology.clusters(), func(cluster string) bool {
+		return !n.routes.Sends(own, cluster) && !n.routes.Sends(cluster, own)
 	}))
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
@@ -109,12 +109,20 @@ func (n *nemesis) verify(ctx context.Context) check.Findings {
 		return n.load.Verify(ctx, demo.ServiceURL(n.cluster.Nodes()...))
 	}
 	return n.load.VerifyCopies(ctx, func() {
-		for i, region := range n.cluster.Regions() {
-			options := proof.VerifyOptions{Wait: n.options.Patience / 6, Deep: i == 0}
-			report, err := client.New(n.cluster.Node(region).AdminURL).Verify(ctx, linkedNamespace, options)
-			if err != nil || !report.Verified || len(report.Routes) != len(n.routes.Routes) {
-				n.load.Report(check.Unverified, "at %s: %d routes, problems %+v, error %v", region, len(report.Routes), report.Problems, err)
-			}
+		if err := n.verifyLinks(ctx); err != nil {
+			n.load.Report(check.Unverified, "%v", err)
 		}
 	})
+}
+
+// verifyLinks runs `link verify` at each cluster.
+func (n *nemesis) verifyLinks(ctx context.Context) (failures error) {
+	for i, cluster := range n.options.Topology.clusters() {
+		options := proof.VerifyOptions{Wait: min(n.options.Patience/6, 15*time.Second), Deep: i == 0}
+		report, err := client.New(n.cluster.Node(cluster).AdminURL).Verify(ctx, linkedNamespace, options)
+		if err != nil || !report.Verified || len(report.Routes) != len(n.routes.Routes) {
+			failures = errors.Join(failures, err, fmt.Errorf("at %s: %d routes, problems %+v", cluster, len(report.Routes), report.Problems))
+		}
+	}
+	return failures
 }

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,12 @@ type nemesis struct {
 	// routes are those of a linked topology, and undo ends its pauses and detours.
 	routes catalog.Policies
 	undo   []func(context.Context) error
+	// bucket is nil outside a soak.
+	bucket *bucket
+	// spared are the nodes whose processes must live on. They still get the other faults.
+	spared []string
+	dealt  tally[Fault]
+	dir    string
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
@@ -63,6 +70,7 @@ func (n *nemesis) play(ctx context.Context, s step) error {
 		if err := n.inject(ctx, fault, s.dice); err != nil {
 			return fmt.Errorf("%s: %w", fault, err)
 		}
+		n.dealt.add(fault, 1)
 	}
 	n.hold(ctx, s.hold)
 	if err := n.heal(ctx); err != nil {
@@ -130,8 +138,11 @@ func (n *nemesis) aimOf(fault Fault, dice *rand.Rand) role {
 	return pick(dice, []role{anyRole, anyRole, ownerRole, ownerRole, homeRole, shadowRole})
 }
 
-// kill sends SIGKILL to nodes, all at once.
+func (n *nemesis) mortal(node *demo.Node) bool { return !slices.Contains(n.spared, node.Name) }
+
+// kill sends SIGKILL to those of the nodes that are not spared, all at once.
 func (n *nemesis) kill(nodes ...*demo.Node) error {
+	nodes = slices.DeleteFunc(nodes, func(node *demo.Node) bool { return !n.mortal(node) })
 	defer n.census.bury(nodes...)
 	var group errgroup.Group
 	for _, node := range nodes {
@@ -142,6 +153,9 @@ func (n *nemesis) kill(nodes ...*demo.Node) error {
 
 func (n *nemesis) inject(ctx context.Context, fault Fault, dice *rand.Rand) error {
 	victim := n.victim(ctx, dice, n.aimOf(fault, dice))
+	if !n.mortal(victim) && slices.Contains([]Fault{KillNode, KillHome, KillShadow, KillRegion, Restart}, fault) {
+		victim = pick(dice, n.nodes(n.mortal))
+	}
 	note := func(args ...any) { n.journal.Info(string(fault), args...) }
 	switch fault {
 	case KillNode, KillHome, KillShadow:
@@ -151,7 +165,7 @@ func (n *nemesis) inject(ctx context.Context, fault Fault, dice *rand.Rand) erro
 		note("region", victim.Region)
 		return n.kill(n.nodes(func(node *demo.Node) bool { return node.Region == victim.Region })...)
 	case KillAll:
-		note()
+		note("spared", n.spared)
 		return n.kill(n.cluster.Nodes()...)
 	case Freeze:
 		if note("node", victim.Name, "state", victim.State()); !running(victim) {
@@ -184,6 +198,11 @@ func (n *nemesis) inject(ctx context.Context, fault Fault, dice *rand.Rand) erro
 	case Shift:
 		n.shift(ctx, dice)
 		return nil
+	case KillS3:
+		note()
+		n.bucket.Kill()
+		n.undo = append(n.undo, n.bucket.Resume)
+		return nil
 	case FullDisk:
 		note("node", n.disk.node, "tmpfs", n.disk.mounted)
 		n.load.MayRefuse(true)
@@ -213,18 +232,18 @@ func (n *nemesis) inject(ctx context.Context, fault Fault, dice *rand.Rand) erro
 	return errors.New("there is no such fault")
 }
 
-// mayWipe spares a mount point, which cannot be removed, and a store that local
-// durability leaves with the only copies.
+// mayWipe spares a mount point, which cannot be removed, and a store that has the
+// only copies, by local durability or as the whole of its cluster.
 func (n *nemesis) mayWipe(node *demo.Node) bool {
 	stores := n.nodes(func(other *demo.Node) bool { return other.Region == node.Region && other.Has(netmap.Store) })
-	return node.Name != n.disk.node && (!n.options.Topology.Local || len(stores) > 1)
+	return node.Name != n.disk.node && n.mortal(node) && len(n.clusterOf(node)) > 1 && (!n.options.Topology.Local || len(stores) > 1)
 }
 
 // shift gives one region all the publishing and one all the shared consuming. It
 // returns once the first owner or the first home has followed, whichever has done so
 // less often, so that a second fault meets the others on their way.
 func (n *nemesis) shift(ctx context.Context, dice *rand.Rand) {
-	brokers := n.nodes(func(node *demo.Node) bool { return node.Has(netmap.Broker) })
+	brokers := n.nodes(func(node *demo.Node) bool { return node.Has(netmap.Broker) && len(n.clusterOf(node)) > 1 })
 	publishing, consuming := pick(dice, brokers).Region, pick(dice, brokers).Region
 	n.journal.Info(string(Shift), "publishing", publishing, "consuming", consuming)
 	n.load.Favour(publishing, consuming)
@@ -264,7 +283,7 @@ func (n *nemesis) move(ctx context.Context, dice *rand.Rand) {
 // said. Asking for a log's statistics starts a takeover while the old owner's
 // clients are still with it. Under a fault any question may fail.
 func (n *nemesis) hold(ctx context.Context, duration time.Duration) {
-	const every = 500 * time.Millisecond
+	every := cmp.Or(n.options.WatchEvery, 500*time.Millisecond)
 	ctx, cancel := context.WithTimeout(ctx, duration)
 	defer cancel()
 	var asking sync.WaitGroup
@@ -326,7 +345,11 @@ func (n *nemesis) heal(ctx context.Context) (err error) {
 // embedded etcd halts when a write finds its disk full, and status then asks for
 // a restart of the node.
 func (n *nemesis) reviveMetaMember(ctx context.Context) error {
-	status, err := client.New(n.cluster.Node(n.disk.node).AdminURL).Status(ctx)
+	var status client.Status
+	err := n.insist(ctx, func(ctx context.Context) (err error) {
+		status, err = client.New(n.cluster.Node(n.disk.node).AdminURL).Status(ctx)
+		return err
+	})
 	if err != nil || !slices.ContainsFunc(status.Conditions, func(c health.Condition) bool { return c.Code == "meta-member-failed" }) {
 		return err
 	}
@@ -350,7 +373,10 @@ func (n *nemesis) awaitHealth(ctx context.Context, lasting time.Duration) error 
 	for since := time.Now(); ; {
 		err := n.onAll(func(node *demo.Node) error {
 			status, err := client.New(node.AdminURL).Status(ctx)
-			if err == nil && !status.Healthy {
+			// A busy machine is no fault of the cluster's.
+			if err == nil && !health.Healthy(slices.DeleteFunc(status.Conditions, func(c health.Condition) bool {
+				return c.Code == health.CPUStarved || c.Code == health.RegionOverCapacity
+			})) {
 				err = fmt.Errorf("%s says %+v", node.Name, status.Conditions)
 			}
 			return err

@@ -39,6 +39,9 @@ import (
 const localNamespace = "public/local"
 
 func topicsOf(t Topology) []workload.Topic {
+	if len(t.Stretch) > 0 {
+		return soakTopics
+	}
 	var prefix string
 	if t.Local {
 		prefix = localNamespace + "/"
@@ -62,6 +65,12 @@ type Options struct {
 	Faults   []Fault
 	// MinHold and MaxHold bound how long a fault lasts.
 	MinHold, MaxHold time.Duration
+	// MinRest is the least pause after a fault.
+	MinRest time.Duration
+	// WatchEvery is how often each node is asked about each log during a fault. 0 is twice a second.
+	WatchEvery time.Duration
+	// Lag, in a soak, is how long after they were written logs are read back and released.
+	Lag time.Duration
 	// OwnersOnly aims every fault at the owner of a topic.
 	OwnersOnly bool
 	// Thorough fails a run in which owners or homes never moved, or never died.
@@ -80,25 +89,17 @@ func Run(t *testing.T, o Options) check.Findings {
 	// An interrupt must not leave the tmpfs mounted.
 	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	n := setUp(ctx, t, o)
-	n.journal.Info("start", "topology", o.Topology.Name, "seed", o.Seed, "duration", o.Duration)
+	n := newNemesis(t, o)
+	n.startCluster(ctx, t, "")
+	n.startLoad(ctx, t)
 
 	counting, stopCounting := context.WithCancel(ctx)
 	var counter sync.WaitGroup
 	if !o.Topology.linked() {
-		counter.Go(func() { n.census.follow(counting, n.logs) })
+		counter.Go(func() { n.census.follow(counting, n.logs, n.cluster.Nodes()) })
 	}
 
-	err, end := n.settle(ctx), time.Now().Add(o.Duration)
-	for s := range schedule(o) {
-		if err != nil || time.Now().After(end) || len(n.load.Findings()) > 0 {
-			break
-		}
-		err = n.play(ctx, s)
-	}
-	if err == nil {
-		err = n.settle(ctx)
-	}
+	err := n.playAll(ctx, func() {})
 	stopCounting()
 	counter.Wait()
 	require.NoError(t, ctx.Err(), "interrupted")
@@ -126,7 +127,25 @@ func Run(t *testing.T, o Options) check.Findings {
 	return findings
 }
 
-func setUp(ctx context.Context, t *testing.T, o Options) *nemesis {
+// playAll plays steps until the time is up or something is found, and calls before ahead of each.
+func (n *nemesis) playAll(ctx context.Context, before func()) error {
+	o := n.options
+	n.journal.Info("start", "topology", o.Topology.Name, "seed", o.Seed, "duration", o.Duration, "directory", n.dir)
+	err, end := n.settle(ctx), time.Now().Add(o.Duration)
+	for s := range schedule(o) {
+		if err != nil || time.Now().After(end) || len(n.load.Findings()) > 0 {
+			break
+		}
+		before()
+		err = n.play(ctx, s)
+	}
+	if err != nil {
+		return err
+	}
+	return n.settle(ctx)
+}
+
+func newNemesis(t *testing.T, o Options) *nemesis {
 	dir, err := os.MkdirTemp("", "longhaul-faults-")
 	require.NoError(t, err)
 	journal, err := os.Create(filepath.Join(dir, "schedule.log"))
@@ -139,39 +158,49 @@ func setUp(ctx context.Context, t *testing.T, o Options) *nemesis {
 		}
 		require.NoError(t, os.RemoveAll(dir))
 	})
-	n := &nemesis{options: o, journal: slog.New(slog.NewTextHandler(io.MultiWriter(journal, t.Output()), nil))}
+	return &nemesis{options: o, dir: dir, journal: slog.New(slog.NewTextHandler(io.MultiWriter(journal, t.Output()), nil))}
+}
 
+// startCluster gives each node the settings, as in a --config file, and the flags.
+func (n *nemesis) startCluster(ctx context.Context, t *testing.T, settings string, flags ...string) {
+	o := n.options
 	specs := slices.Clone(o.Topology.Nodes)
-	dataDir := func(spec demo.NodeSpec) string { return filepath.Join(dir, "nodes", spec.Name) }
+	dataDir := func(spec demo.NodeSpec) string { return filepath.Join(n.dir, "nodes", spec.Name) }
 	filled := int(o.Seed % uint64(len(specs)))
-	if !specs[filled].Has(netmap.Store) {
-		filled = 0
+	if !specs[filled].Has(netmap.Store) || len(o.Topology.Stretch) > 0 {
+		filled = 0 // A soak never spares the first.
 	}
-	n.disk, err = newDisk(specs[filled].Name, dataDir(specs[filled]), o.Mount && slices.Contains(o.Faults, FullDisk))
+	var err error
+	n.disk, err = newDisk(specs[filled].Name, dataDir(specs[filled]), settings, o.Mount && slices.Contains(o.Faults, FullDisk))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, n.disk.close()) })
-	specs[filled].Flags = []string{"--config=" + n.disk.settings}
-	for _, spec := range specs {
+	shared := filepath.Join(n.dir, "settings.yaml")
+	require.NoError(t, os.WriteFile(shared, []byte(settings), 0o600))
+	for i, spec := range specs {
+		specs[i].Flags = []string{"--config=" + shared}
 		require.NoError(t, shiftClock(dataDir(spec), 0))
 	}
+	specs[filled].Flags = []string{"--config=" + n.disk.settings}
 
 	var mode demo.Mode = demo.Stretched{Nodes: specs}
-	var routed func(from, to string) bool
 	if o.Topology.linked() {
 		n.routes.Routes, err = spell(o.Topology.Routes)
 		require.NoError(t, err)
-		mode, routed = demo.Linked{Nodes: specs, Routes: n.routes.Routes}, n.routes.Routed
+		mode = demo.Linked{Nodes: specs, Routes: n.routes.Routes, Stretch: o.Topology.Stretch}
 	}
 	n.cluster, err = demo.Start(ctx, demo.Options{
-		Binary: o.Program, DataDir: dir, Mode: mode, Regions: o.Topology.Regions(), Logger: n.journal,
+		Binary: o.Program, DataDir: n.dir, Mode: mode, RoundTrips: roundTrips(), Regions: o.Topology.Regions(), NodeFlags: flags, Logger: n.journal,
 	})
 	require.NoError(t, err)
 	t.Cleanup(n.cluster.Close)
+	n.census = newCensus(n.cluster)
+}
 
+func (n *nemesis) startLoad(ctx context.Context, t *testing.T) {
+	o := n.options
 	starting, cancel := context.WithTimeout(ctx, o.Patience)
 	defer cancel()
 	api := client.New(n.cluster.Nodes()[0].AdminURL)
-	n.census = newCensus(n.cluster)
 	if o.Topology.Local {
 		require.NoError(t, api.CreateNamespace(starting, localNamespace))
 		require.NoError(t, api.SetDurability(starting, localNamespace, catalog.Durability{Local: true}))
@@ -184,10 +213,18 @@ func setUp(ctx context.Context, t *testing.T, o Options) *nemesis {
 			n.logs = append(n.logs, fullName(t, log))
 		}
 	}
-	n.load, err = workload.Start(starting, workload.Options{Sites: Sites(n.cluster.Nodes()...), Topics: topics, Rate: o.Rate, Routed: routed})
+	load := workload.Options{Sites: Sites(n.cluster.Nodes()...), Topics: topics, Rate: o.Rate, Lag: o.Lag}
+	if o.Lag > 0 {
+		for i, s := range load.Sites {
+			load.Sites[i].Cluster = o.Topology.clusterOf(s.Region)
+		}
+	} else if o.Topology.linked() {
+		load.Routed = n.routes.Routed
+	}
+	var err error
+	n.load, err = workload.Start(starting, load)
 	require.NoError(t, err)
 	t.Cleanup(n.load.Close)
-	return n
 }
 
 func fullName(t *testing.T, topic string) names.Topic {

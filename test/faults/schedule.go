@@ -30,18 +30,21 @@ const (
 	ClockJump  Fault = "clock-jump" // needs a build with ShiftableClock
 	Pause      Fault = "pause"      // one side pauses a link
 	Reroute    Fault = "reroute"    // one cluster sets other routes, and later the old ones again
+	KillS3     Fault = "kill-s3"    // SIGKILL of the S3 server, which only a soak has
 )
 
 // AllFaults lists every fault.
 var AllFaults = []Fault{
 	KillNode, KillHome, KillShadow, KillRegion, KillAll, Freeze, Isolate, Cut, CutOneWay, Restart, Move, Shift, FullDisk, WipeDisk, ClockJump,
-	Pause, Reroute,
+	Pause, Reroute, KillS3,
 }
 
 // fits says whether the fault means anything of its own in a topology. The
 // emulated network runs between regions only.
 func (f Fault) fits(t Topology) bool {
-	if t.linked() {
+	if len(t.Stretch) > 0 || f == KillS3 {
+		return len(t.Stretch) > 0
+	} else if t.linked() {
 		return !slices.Contains([]Fault{KillHome, KillShadow, Shift, WipeDisk}, f)
 	} else if f == Pause || f == Reroute {
 		return false
@@ -73,7 +76,7 @@ func schedule(o Options) iter.Seq[step] {
 		for len(faults) > 0 {
 			for _, i := range random.Perm(len(faults)) {
 				s := step{
-					faults: []Fault{faults[i]}, hold: between(o.MinHold, o.MaxHold), rest: between(0, 2*time.Second),
+					faults: []Fault{faults[i]}, hold: between(o.MinHold, o.MaxHold), rest: o.MinRest + between(0, 2*time.Second),
 					settle: random.IntN(3) > 0, dice: rand.New(rand.NewPCG(random.Uint64(), 0)),
 				}
 				// A wipe takes all the slack that the rule has, so it comes alone. A shift

@@ -2,9 +2,11 @@ package faults
 
 import (
 	"slices"
+	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
+	"github.com/longhaul-mq/longhaul/internal/wan"
 	"github.com/longhaul-mq/longhaul/test/faults/workload"
 )
 
@@ -21,6 +23,8 @@ type Topology struct {
 	// Detours are what Reroute sets for a while. They need no other links than Routes,
 	// and bring nothing to a cluster that Routes do not.
 	Detours []string
+	// Stretch lists regions that are one cluster among the linked, named after the first.
+	Stretch []string
 }
 
 // The topologies.
@@ -60,7 +64,37 @@ var (
 	})}
 )
 
+// Everything is the topology of a soak: a cluster across three regions, and a link.
+var Everything = Topology{
+	Name: "everything", Stretch: ThreeRegions.Regions(), Routes: "east,far", Detours: []string{"east>far", "far>east"},
+	Nodes: append(slices.Clone(ThreeRegions.Nodes), demo.NodeSpec{Name: "far-1", Region: "far"}),
+}
+
 func (t Topology) linked() bool { return t.Routes != "" }
+
+// clusterOf names the cluster of a region, by its first region.
+func (t Topology) clusterOf(region string) string {
+	if !t.linked() {
+		return t.Nodes[0].Region
+	}
+	return demo.Linked{Stretch: t.Stretch}.ClusterOf(region)
+}
+
+func (t Topology) clusters() []string {
+	return slices.DeleteFunc(t.Regions(), func(region string) bool { return t.clusterOf(region) != region })
+}
+
+// roundTrips gives the distances between all regions that topologies have.
+func roundTrips() *wan.Table {
+	table := new(wan.Table)
+	table.Set("east", "central", 30*time.Millisecond)
+	table.Set("central", "west", 40*time.Millisecond)
+	table.Set("east", "west", 60*time.Millisecond)
+	for _, region := range ThreeRegions.Regions() {
+		table.Set(region, "far", 100*time.Millisecond)
+	}
+	return table
+}
 
 // Regions lists the regions that have nodes.
 func (t Topology) Regions() (regions []string) {

@@ -5,7 +5,8 @@
 // each event as it happens, and the order of those calls is the only clock.
 // What is wrong by then is found at once. The rest is found by [Log.Compare],
 // which takes the final log, and by [Log.Finish]. A log that several clusters
-// copy to each other is judged by [Log.CompareCopies] instead.
+// copy to each other is judged by [Log.CompareCopies] instead, or has a history
+// for each cluster: see [Checker.Copies]. A [Txn] binds messages of several logs.
 //
 // A payload names its producer and sequence number, and the rest of it follows
 // from those, so none is kept. A message costs under 200 bytes, however often it
@@ -35,6 +36,10 @@ const (
 	Redelivered Kind = "redelivered" // delivered after the receipt for its ack
 	Strayed     Kind = "strayed"     // in a cluster that no route leads it to
 	Unverified  Kind = "unverified"  // the queue's own comparison of its clusters fails
+	Uncommitted Kind = "uncommitted" // seen although nobody asked to commit its transaction
+	Torn        Kind = "torn"        // a transaction took effect in part
+	Stale       Kind = "stale"       // a compacted view does not end with a key's latest message
+	Grown       Kind = "grown"       // a node or the bucket takes more of something as time goes on
 	Failed      Kind = "failed"      // a send failed, or a client gave up
 	Stalled     Kind = "stalled"     // no progress although nothing is broken
 )

@@ -58,10 +58,10 @@ func (w *Workload) addConsumers(l *log, turn int) {
 	for _, s := range subscriptions {
 		history, newestDone, count := l.history.Subscription(s.name, s.order), new(atomic.Int64), s.consumers
 		if count == 0 {
-			count = max(len(w.sites), 2)
+			count = max(len(l.sites), 2)
 		}
 		for i := range count {
-			at := w.sites[(turn+i)%len(w.sites)]
+			at := l.sites[(turn+i)%len(l.sites)]
 			w.consumers = append(w.consumers, &consumer{
 				workload: w, site: at, log: l, subscription: s.name, isReader: s.reader, kind: s.kind,
 				history: history.Consumer(at.Region), newestDone: newestDone, first: i == 0,

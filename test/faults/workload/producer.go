@@ -17,7 +17,12 @@ const (
 	// burst is how many messages a batching producer sends to one log at once.
 	burst = 4
 	// maxPending bounds what a producer keeps through an outage.
-	maxPending   = 2000
+	maxPending = 2000
+	// txnCost is how much slower a topic is written whose messages each take a transaction.
+	txnCost = 6
+	// lastingEvery is how many messages of a compacted topic come to one whose key is
+	// never used again, and which must so outlast every compaction.
+	lastingEvery = 100
 	partitionKey = "partition"
 	regionKey    = "region"
 )
@@ -70,6 +75,9 @@ func (p *producer) run(ctx context.Context, every time.Duration) {
 	if p.topic.Batched {
 		count = burst
 	}
+	if p.topic.Feeds != "" {
+		every *= txnCost
+	}
 	ticker := time.NewTicker(every * time.Duration(count))
 	defer ticker.Stop()
 	for turn := 0; ; turn++ {
@@ -85,6 +93,8 @@ func (p *producer) run(ctx context.Context, every time.Duration) {
 		if p.topic.Batched {
 			// Key_Shared goes by a batch's first key, so all in it must be the same.
 			key = p.site.Region
+		} else if p.topic.Compacted && turn%lastingEvery == 0 {
+			key = fmt.Sprint(p.site.Region, turn)
 		}
 		for range count * p.share() {
 			p.send(turn%len(p.logs), key)

@@ -65,7 +65,12 @@ func (w *Workload) verify(ctx context.Context, serviceURL string) error {
 	if err := errors.Join(errs...); err != nil || len(w.Findings()) > 0 {
 		return err // The subscriptions of a broken log may never drain.
 	}
+	w.drain(ctx)
+	return nil
+}
 
+// drain judges the subscriptions, once they have had the final logs.
+func (w *Workload) drain(ctx context.Context) {
 	for _, l := range w.logs {
 		_ = retryEvery(ctx, pollEvery, func() error { // Finish names what is missing.
 			if !l.history.Drained() {
@@ -75,7 +80,6 @@ func (w *Workload) verify(ctx context.Context, serviceURL string) error {
 		})
 		l.history.Finish()
 	}
-	return nil
 }
 
 // readBack ends the log with one more message, and reads up to that. So where
@@ -95,6 +99,15 @@ func (l *log) readBack(ctx context.Context, client pulsar.Client) error {
 
 // endWith publishes a message, and returns the log up to and with it.
 func (l *log) endWith(ctx context.Context, client pulsar.Client, last *pulsar.ProducerMessage, acked func(check.ID)) (messages []check.Message, _ error) {
+	if err := l.publish(ctx, client, last, acked); err != nil {
+		return nil, err
+	}
+	err := retry(ctx, func() (err error) { messages, err = l.readUpTo(ctx, client, last.Payload, false); return err })
+	return messages, err
+}
+
+// publish sends one message with a producer of its own.
+func (l *log) publish(ctx context.Context, client pulsar.Client, m *pulsar.ProducerMessage, acked func(check.ID)) error {
 	var producer pulsar.Producer
 	err := retry(ctx, func() (err error) {
 		producer, err = client.CreateProducer(pulsar.ProducerOptions{
@@ -103,24 +116,22 @@ func (l *log) endWith(ctx context.Context, client pulsar.Client, last *pulsar.Pr
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	id, err := producer.Send(ctx, last)
-	if err != nil {
-		return nil, err
+	id, err := producer.Send(ctx, m)
+	if err == nil {
+		acked(idOf(id))
 	}
-	acked(idOf(id))
-	err = retry(ctx, func() (err error) { messages, err = l.readUpTo(ctx, client, last.Payload); return err })
-	return messages, err
+	return err
 }
 
 // readUpTo reads over one connection, or fails: a reader that reconnects may
 // repeat or skip messages by the client's own doing.
-func (l *log) readUpTo(ctx context.Context, client pulsar.Client, last []byte) ([]check.Message, error) {
+func (l *log) readUpTo(ctx context.Context, client pulsar.Client, last []byte, compacted bool) ([]check.Message, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reader, err := client.CreateReader(pulsar.ReaderOptions{
-		Topic: l.name, StartMessageID: pulsar.EarliestMessageID(),
+		Topic: l.name, StartMessageID: pulsar.EarliestMessageID(), ReadCompacted: compacted,
 		BackoffPolicyFunc: func() backoff.Policy {
 			cancel()
 			return steadyBackoff{}

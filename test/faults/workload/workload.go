@@ -7,12 +7,17 @@
 //
 // Linked clusters have a site each. There a log has one subscription in each cluster,
 // and the clusters' final logs are compared with each other.
+//
+// A soak has clusters of any number of sites, in a full mesh, and each has all the
+// subscriptions. Its logs are read back and released as it goes (see auditor), and it may
+// have transactions (see worker).
 package workload
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +41,8 @@ const (
 // Site is where some clients run.
 type Site struct {
 	Region string
+	// Cluster is set in a soak.
+	Cluster string
 	// ServiceURL may list several brokers.
 	ServiceURL string
 }
@@ -46,6 +53,11 @@ type Topic struct {
 	// Partitions is 0 for a plain topic.
 	Partitions int
 	Batched    bool
+	// Compacted says that the topic has a compaction threshold.
+	Compacted bool
+	// Feeds, in a soak, names an earlier topic. Each cluster takes each message of this
+	// one in a transaction, which publishes to every log of that one.
+	Feeds string
 }
 
 // Logs names the topic's partitions, or the topic itself if it is plain.
@@ -68,6 +80,8 @@ type Options struct {
 	Rate int
 	// Routed is set if the sites are linked clusters. It says whose messages go where.
 	Routed func(origin, cluster string) bool
+	// Lag makes it a soak: logs are read back so long after they were written.
+	Lag time.Duration
 }
 
 // Workload is a running set of clients, and the checker of what they see.
@@ -81,11 +95,14 @@ type Workload struct {
 	consumers []*consumer
 	routed    func(origin, cluster string) bool
 	watchers  []*watcher
+	auditors  []*auditor
+	workers   []*worker
+	txns      struct{ committed, aborted, unknown, failed atomic.Int64 }
 	mayRefuse atomic.Bool
 	favoured  atomic.Pointer[favour]
 
-	stopSending, stopConsuming context.CancelFunc
-	sending                    sync.WaitGroup
+	stopSending, stopWorking, stopConsuming context.CancelFunc
+	sending                                 sync.WaitGroup
 }
 
 type site struct {
@@ -93,17 +110,50 @@ type site struct {
 	client pulsar.Client
 }
 
-// log is a plain topic or one partition.
+// log is a plain topic or one partition. In a soak there is one for each cluster.
 type log struct {
 	name    string
+	topic   Topic
+	sites   []site
 	history *check.Log
+}
+
+// addLogs adds the logs of a topic.
+func (w *Workload) addLogs(topic Topic) {
+	var clusters []string
+	for _, s := range w.sites {
+		if !slices.Contains(clusters, s.Cluster) {
+			clusters = append(clusters, s.Cluster)
+		}
+	}
+	for _, name := range topic.Logs() {
+		histories := []*check.Log{w.Log(name)}
+		if len(clusters) > 1 {
+			histories = w.Copies(name, clusters...)
+		}
+		for i, history := range histories {
+			sites := slices.DeleteFunc(slices.Clone(w.sites), func(s site) bool { return s.Cluster != clusters[i] })
+			l := &log{name, topic, sites, history}
+			if w.logs = append(w.logs, l); w.routed != nil {
+				w.addWatchers(l)
+			} else {
+				w.addConsumers(l, len(w.logs))
+			}
+		}
+	}
+}
+
+// logsAt lists the logs of a topic that a site uses.
+func (w *Workload) logsAt(s site, topic string) []*log {
+	return slices.DeleteFunc(slices.Clone(w.logs), func(l *log) bool { return l.topic.Name != topic || !slices.Contains(l.sites, s) })
 }
 
 // Start returns once every client has connected. The context bounds only that.
 func Start(ctx context.Context, options Options) (*Workload, error) {
 	w := &Workload{routed: options.Routed}
 	w.Favour("", "")
-	var sending, consuming context.Context
+	var sending, working, consuming context.Context
+	working, w.stopWorking = context.WithCancel(context.Background())
 	sending, w.stopSending = context.WithCancel(context.Background())
 	consuming, w.stopConsuming = context.WithCancel(context.Background())
 	for _, s := range options.Sites {
@@ -115,17 +165,12 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 		w.sites = append(w.sites, site{s, client})
 	}
 	for _, topic := range options.Topics {
-		first := len(w.logs)
-		for _, name := range topic.Logs() {
-			w.logs = append(w.logs, &log{name, w.Log(name)})
-			if l := w.logs[len(w.logs)-1]; w.routed != nil {
-				w.addWatchers(l)
-			} else {
-				w.addConsumers(l, len(w.logs))
-			}
-		}
+		w.addLogs(topic)
 		for _, s := range w.sites {
-			w.producers = append(w.producers, newProducer(w, s, topic, w.logs[first:]))
+			w.producers = append(w.producers, newProducer(w, s, topic, w.logsAt(s, topic.Name)))
+			if topic.Feeds != "" {
+				w.workers = append(w.workers, newWorker(w, s, w.logsAt(s, topic.Name)[0], w.logsAt(s, topic.Feeds)))
+			}
 		}
 	}
 
@@ -134,7 +179,10 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 		opening.Go(func() error { return retry(ctx, c.open) })
 	}
 	for _, l := range w.logs {
-		for i, s := range w.sites {
+		if options.Lag > 0 {
+			w.auditors = append(w.auditors, newAuditor(l, options.Lag))
+		}
+		for i, s := range l.sites {
 			if i == 0 || w.routed != nil {
 				opening.Go(func() error { return retry(ctx, func() error { return l.keep(s.client) }) })
 			}
@@ -146,6 +194,9 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 	for _, p := range w.producers {
 		opening.Go(func() error { return retry(ctx, p.open) })
 	}
+	for _, k := range w.workers {
+		opening.Go(func() error { return retry(ctx, k.open) })
+	}
 	if err := opening.Wait(); err != nil {
 		w.Close()
 		return nil, err
@@ -156,6 +207,12 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 	for _, c := range w.watchers {
 		go c.run(consuming)
 	}
+	for _, a := range w.auditors {
+		go a.run(consuming)
+	}
+	for _, k := range w.workers {
+		go k.run(working)
+	}
 	every := time.Second * time.Duration(len(w.producers)) / time.Duration(options.Rate)
 	for _, p := range w.producers {
 		w.sending.Go(func() { p.run(sending, every) })
@@ -163,11 +220,13 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 	return w, nil
 }
 
-// keep leaves a subscription that never acks. Without one, a full disk would
+// keeper is a subscription that only an auditor acks. Without it, a full disk would
 // rightly free what the others have acked.
+const keeper = "keep"
+
 func (l *log) keep(client pulsar.Client) error {
 	c, err := client.Subscribe(pulsar.ConsumerOptions{
-		Topic: l.name, SubscriptionName: "keep", Type: pulsar.Shared, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+		Topic: l.name, SubscriptionName: keeper, Type: pulsar.Shared, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
 	})
 	if err == nil {
 		c.Close()
@@ -176,16 +235,24 @@ func (l *log) keep(client pulsar.Client) error {
 }
 
 func connect(serviceURL string) (pulsar.Client, error) {
-	return pulsar.NewClient(pulsar.ClientOptions{
+	return pulsar.NewClient(clientOptions(serviceURL))
+}
+
+func clientOptions(serviceURL string) pulsar.ClientOptions {
+	return pulsar.ClientOptions{
 		URL: serviceURL, OperationTimeout: operationTimeout, ConnectionTimeout: operationTimeout,
 		KeepAliveInterval: keepAlive, Logger: pulsarlog.DefaultNopLogger(),
-	})
+	}
 }
 
 // Close ends the clients. It does not wait for them, as their brokers may be gone.
 func (w *Workload) Close() {
 	w.stopSending()
+	w.stopWorking()
 	w.stopConsuming()
+	for _, k := range w.workers {
+		go k.close()
+	}
 	for _, s := range w.sites {
 		go s.client.Close()
 	}
