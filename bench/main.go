@@ -27,7 +27,7 @@ type settings struct {
 	peers.Options
 	systems, workloads      []string
 	everything              bool
-	runs                    int
+	nodes, runs             int
 	duration, warmUp, limit time.Duration
 	rate                    float64
 	runMiB, backlogMiB      int64
@@ -56,6 +56,7 @@ func newCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&s.systems, "systems", namesOf(systems), "`names` of the systems to run")
 	flags.StringSliceVar(&s.workloads, "workloads", namesOf(workloads), "`names` of the workloads to run; without this flag, unsynced systems get only the headline ones")
+	flags.IntVar(&s.nodes, "nodes", 1, "`number` of nodes: 1, or 3 for clusters and crash failover, with fewer systems and workloads")
 	flags.IntVar(&s.runs, "runs", 3, "`number` of runs that each median is taken over")
 	flags.DurationVar(&s.duration, "duration", time.Second, "length of a run")
 	flags.DurationVar(&s.warmUp, "warm-up", 2*time.Second, "length of the warm-up; a JVM gets eight times as long")
@@ -103,8 +104,13 @@ func (s *settings) keep(all results) error {
 // measureAll returns what it measured, also with an error.
 func (s *settings) measureAll(cmd *cobra.Command) (all results, err error) {
 	ctx, log := cmd.Context(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	chosenSystems, systemsErr := pick("system", systems, s.systems)
-	_, workloadsErr := pick("workload", workloads, s.workloads)
+	offeredSystems, offeredWorkloads, err := s.offer(cmd.Flags())
+	if err != nil {
+		return all, err
+	}
+	all.Nodes = s.nodes
+	chosenSystems, systemsErr := pick("system", offeredSystems, s.systems)
+	_, workloadsErr := pick("workload", offeredWorkloads, s.workloads)
 	if err := errors.Join(systemsErr, workloadsErr); err != nil {
 		return all, err
 	}

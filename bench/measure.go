@@ -99,8 +99,10 @@ func (b *benchmark) session(ctx context.Context, chosen []workload, result *syst
 			return left, err
 		}
 	}
-	if b.system.finish != nil {
-		err = errors.Join(err, b.system.finish(ctx, b, result))
+	if cluster, ok := b.server.(*peers.Cluster); ok {
+		var failure error
+		result.Crash, failure = b.measureCrash(ctx, cluster)
+		err = errors.Join(failure, err)
 	}
 	return nil, err
 }
@@ -108,11 +110,8 @@ func (b *benchmark) session(ctx context.Context, chosen []workload, result *syst
 // start sets the server and the driver. It returns a context that ends with the
 // server, and when that was launched.
 func (b *benchmark) start(ctx context.Context) (_ context.Context, began time.Time, err error) {
-	if b.system.launch != nil {
-		syscall.Sync()
-		began = time.Now()
-		b.server, b.driver, ctx, err = b.system.launch(ctx, b.settings, b.dir)
-		return ctx, began, err
+	if b.system.trio != nil {
+		return b.startTrio(ctx)
 	}
 	command, driver, err := b.system.prepare(ctx, b.settings, b.dir)
 	if err != nil {

@@ -108,11 +108,8 @@ type system struct {
 	// prepare fetches or builds the server and configures it to keep its data in
 	// dir. It returns the command, not yet started, and the way to load it.
 	prepare func(ctx context.Context, s *settings, dir string) (*exec.Cmd, driver, error)
-	// launch takes the place of prepare for a system of several processes, and
-	// starts them. The context that it returns ends if one of them fails.
-	launch func(ctx context.Context, s *settings, dir string) (server, driver, context.Context, error)
-	// finish, if set, runs after the workloads.
-	finish func(ctx context.Context, b *benchmark, result *systemResult) error
+	// trio, if set, takes the place of prepare.
+	trio *trio
 }
 
 func (s system) String() string { return s.name }

@@ -65,7 +65,7 @@ func (r results) tables() []table {
 	messages := func(limit float64) func(workload) string {
 		return func(w workload) string { return whole(limit / float64(w.size)) }
 	}
-	disk, loopback := min(m.SyncedBytesPerSecond, m.LoopbackBytesPerSecond), m.LoopbackBytesPerSecond
+	disk, loopback := min(r.diskLimit(), m.LoopbackBytesPerSecond), m.LoopbackBytesPerSecond
 	floor := func(workload) string { return fmt.Sprintf("%.2f", 1000/m.SyncsPerSecond+m.LoopbackRoundTrip) }
 	return []table{
 		r.figures("Publishing: messages/s, and the share of the disk's limit", rate(disk), publishing).beside("the disk's limit", messages(disk)),
@@ -73,6 +73,7 @@ func (r results) tables() []table {
 		r.figures("Messages per server CPU-second", func(c workloadResult) string { return whole(c.MessagesPerCPUSecond) }, publishing, consuming, catchingUp).table,
 		r.figures("Time to an ack at a fixed rate: p50 / p99, ms", workloadResult.latencyText, pacing, catchingUp).beside("a synced append and a round trip", floor),
 		r.footprints(),
+		r.crashTable(),
 		r.figures("Slowest and fastest run, and client settings (c connections, w messages in flight, s streams)", workloadResult.detailText, publishing, consuming, catchingUp).table,
 		r.failures(),
 		r.targetTable(),

@@ -12,6 +12,7 @@ import (
 // results is all that a benchmark found, as --json prints it.
 type results struct {
 	Machine machine        `json:"machine"`
+	Nodes   int            `json:"nodes"`
 	Systems []systemResult `json:"systems"`
 }
 
@@ -23,6 +24,7 @@ type systemResult struct {
 	StartSeconds float64                   `json:"start_seconds"`
 	IdleRSS      uint64                    `json:"idle_rss_bytes"`
 	Workloads    map[string]workloadResult `json:"workloads"`
+	Crash        *crashResult              `json:"crash,omitempty"`
 	// Error says what went wrong, with the end of the server's log.
 	Error string `json:"error,omitempty"`
 }
@@ -71,6 +73,7 @@ func (r *results) add(s systemResult) {
 	maps.Copy(joined, earlier.Workloads)
 	maps.Copy(joined, s.Workloads)
 	s.Workloads, s.StartSeconds, s.IdleRSS = joined, cmp.Or(s.StartSeconds, earlier.StartSeconds), cmp.Or(s.IdleRSS, earlier.IdleRSS)
+	s.Crash = cmp.Or(s.Crash, earlier.Crash)
 	r.Systems[i] = s
 }
 
@@ -87,6 +90,9 @@ func loadResults(paths []string) (all results, err error) {
 		}
 		if part.Machine.Cores == 0 {
 			return all, fmt.Errorf("%s does not hold this benchmark's results", path)
+		}
+		if all.Nodes = cmp.Or(all.Nodes, part.Nodes); part.Nodes != all.Nodes {
+			return all, fmt.Errorf("%s is from a run with --nodes %d, and %s is not", path, part.Nodes, paths[0])
 		}
 		all.Machine = cmp.Or(all.Machine, part.Machine)
 		for _, s := range part.Systems {

@@ -68,7 +68,7 @@ func (r results) targets() (all []target) {
 	own := r.system(ours)
 	for _, w := range r.ran(publishing) {
 		if result, given := own.Workloads[w.name]; given && w.name == largeBatches {
-			all = append(all, target{"70% of the disk's limit", w.title, "the disk", result.BytesPerSecond / r.Machine.SyncedBytesPerSecond, 0.7})
+			all = append(all, target{"70% of the disk's limit", w.title, "the disk", result.BytesPerSecond / r.diskLimit(), 0.7})
 		}
 	}
 	for _, w := range unbatched {
@@ -85,7 +85,7 @@ func (r results) targets() (all []target) {
 			}
 		}
 	}
-	return all
+	return append(all, r.crashTargets()...)
 }
 
 func (r results) targetTable() table {

@@ -3,7 +3,6 @@ package peers
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -12,15 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 )
 
 // LonghaulCluster starts three nodes with all roles in one region, at their
 // defaults. The first founds the cluster, and so leads etcd.
-func LonghaulCluster(ctx context.Context, dir string) (*Cluster, error) {
+func LonghaulCluster(ctx context.Context, _ *Options, dir string) (*Cluster, error) {
 	program, err := LonghaulProgram(ctx, dir)
 	if err != nil {
 		return nil, err
@@ -85,7 +82,7 @@ managedLedgerDefaultAckQuorum=2
 `
 
 // PulsarCluster starts one ZooKeeper, and three nodes that each run a broker and a bookie.
-func (o *Options) PulsarCluster(ctx context.Context, dir string) (*Cluster, error) {
+func PulsarCluster(ctx context.Context, o *Options, dir string) (*Cluster, error) {
 	local, err := loopbackInterface()
 	if err != nil {
 		return nil, err
@@ -121,7 +118,8 @@ func (o *Options) PulsarCluster(ctx context.Context, dir string) (*Cluster, erro
 		if err != nil {
 			return err
 		}
-		if err := c.runIn(dir, setUp); err != nil {
+		// The tool would wait for a ZooKeeper that has ended.
+		if err := runTool(exec.CommandContext(c.ctx, setUp.Path, setUp.Args[1:]...)); err != nil {
 			return err
 		}
 		for _, n := range c.Nodes {
@@ -134,47 +132,41 @@ func (o *Options) PulsarCluster(ctx context.Context, dir string) (*Cluster, erro
 	})
 }
 
-// runIn runs a tool to its end, or to that of the cluster.
-func (c *Cluster) runIn(dir string, tool *exec.Cmd) error {
-	bounded := exec.CommandContext(c.ctx, tool.Path, tool.Args[1:]...)
-	bounded.Dir = dir
-	return runTool(bounded)
-}
-
+// kafkaNodeConfig lets followers fetch in large steps, and sync many partitions at once.
 const kafkaNodeConfig = `process.roles=broker,controller
 node.id=%d
 listeners=PLAINTEXT://%s,CONTROLLER://%s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=%s
 log.dirs=data
-default.replication.factor=3
-min.insync.replicas=2
+log.segment.delete.delay.ms=0
+num.replica.fetchers=4
+replica.fetch.max.bytes=16777216
+replica.fetch.response.max.bytes=67108864
+replica.socket.receive.buffer.bytes=-1
 `
 
 // KafkaCluster starts three nodes that are each a broker and a controller. A
-// node's id is its index. Settings are further lines for each.
-func (o *Options) KafkaCluster(ctx context.Context, dir, settings string) (*Cluster, error) {
+// node's id is its index. They take no topic of three copies until all are up.
+func KafkaCluster(ctx context.Context, o *Options, dir string) (*Cluster, error) {
 	return startCluster(ctx, dir, func(c *Cluster, _ int) error {
-		var voters []string
+		var (
+			voters  []string
+			brokers []*exec.Cmd
+		)
 		for id, n := range c.Nodes {
 			voters = append(voters, fmt.Sprint(id, "@", Loopback(n.peerPort)))
 		}
-		var (
-			formatting errgroup.Group
-			brokers    [ClusterSize]*exec.Cmd
-		)
 		for id, n := range c.Nodes {
-			home, homeErr := c.home(n.Name, settings+fmt.Sprintf(kafkaNodeConfig, id, Loopback(n.Port), Loopback(n.peerPort), strings.Join(voters, ",")))
-			format, formatErr := o.KafkaClass(ctx, home, "kafka.tools.StorageTool", "format", "--config", "conf", "--cluster-id", "bG9uZ2hhdWwtLXRyaW8tLQ")
-			broker, brokerErr := o.KafkaClass(ctx, home, "kafka.Kafka", "conf")
-			if err := errors.Join(homeErr, formatErr, brokerErr); err != nil {
-				return errors.Join(err, formatting.Wait())
+			home, err := c.home(n.Name, "")
+			if err != nil {
+				return err
 			}
-			brokers[id] = broker
-			formatting.Go(func() error { return c.runIn(home, format) })
-		}
-		if err := formatting.Wait(); err != nil {
-			return err
+			broker, err := o.KafkaNode(ctx, home, KafkaTuning+fmt.Sprintf(kafkaNodeConfig, id, Loopback(n.Port), Loopback(n.peerPort), strings.Join(voters, ",")))
+			if err != nil {
+				return err
+			}
+			brokers = append(brokers, broker)
 		}
 		for id, n := range c.Nodes {
 			if err := c.launch(n.Name, brokers[id]); err != nil {
@@ -212,7 +204,7 @@ routes: [%s]
 `
 
 // NATSCluster starts three servers with JetStream, which gets a further setting.
-func (o *Options) NATSCluster(ctx context.Context, dir, setting string) (*Cluster, error) {
+func NATSCluster(ctx context.Context, o *Options, dir, setting string) (*Cluster, error) {
 	program, err := o.NATSProgram(ctx)
 	if err != nil {
 		return nil, err
