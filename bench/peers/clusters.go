@@ -22,6 +22,11 @@ func LonghaulCluster(ctx context.Context, _ *Options, dir string) (*Cluster, err
 	if err != nil {
 		return nil, err
 	}
+	return LonghaulClusterOf(ctx, program, dir)
+}
+
+// LonghaulClusterOf is LonghaulCluster for a program already built.
+func LonghaulClusterOf(ctx context.Context, program, dir string) (*Cluster, error) {
 	return startCluster(ctx, dir, func(c *Cluster, _ int) error {
 		admin, entry := client.New(c.Nodes[0].AdminURL()), "--init"
 		for i, n := range c.Nodes {
