@@ -23,6 +23,7 @@ const kafkaAlone = `process.roles=broker,controller
 node.id=1
 listeners=%s
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL
 controller.quorum.voters=1@%s
 log.dirs=data
 offsets.topic.replication.factor=1
@@ -76,20 +77,26 @@ func newKafkaDriver(at endpoints, synced bool) *kafkaDriver {
 }
 
 func (d *kafkaDriver) tunings(w workload) []tuning {
+	// A connection for each of the broker's I/O threads lets partitions sync together.
+	wide := tuning{Connections: 8, Window: w.window(64 << 20), BatchKiB: 1 << 10}
 	switch {
 	case w.java || w.subscription == perf.KeyShared:
 		return nil
 	case w.strict: // a deep queue would only take long to drain
 		return []tuning{{Connections: 1, Window: 64}, {Connections: 8, Window: 256}}
-	case w.topics >= manyTopics: // a connection for each of the broker's I/O threads
-		return []tuning{{Connections: 8, Window: w.window(64 << 20), BatchKiB: 1 << 10}}
+	case w.topics >= manyTopics:
+		return []tuning{wide}
 	}
-	return []tuning{
+	tunings := []tuning{
 		{Connections: 1, Window: w.window(16 << 20), BatchKiB: 1 << 10},
 		{Connections: 1, Window: w.window(64 << 20), BatchKiB: 8 << 10},
 		{Connections: 2, Window: w.window(16 << 20), BatchKiB: 4 << 10},
 		{Connections: 4, Window: w.window(64 << 20), BatchKiB: 4 << 10},
 	}
+	if w.topics > 1 {
+		tunings[2] = wide
+	}
+	return tunings
 }
 
 func (d *kafkaDriver) client(j job, options ...kgo.Opt) (*kgo.Client, error) {

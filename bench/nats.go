@@ -78,7 +78,7 @@ func (d *natsDriver) tunings(w workload) []tuning {
 	}
 	large, small := w.window(16<<20), w.window(2<<20)
 	if d.durability == natsSynced { // a deep queue would only take long to drain
-		large, small = min(large, 512), min(small, 512)
+		large = min(large, 512)
 	}
 	async := tuning{Connections: 1, Window: large, Mode: natsAsync, Streams: 1}
 	if w.strict || w.rate > 0 {

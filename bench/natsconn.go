@@ -80,16 +80,23 @@ func (c *natsConn) next() error {
 			// The reader must not wait behind a full socket. If this write
 			// fails, so does the next read.
 			go func() { _, _ = io.WriteString(c.socket, "PONG\r\n") }()
-		case "MSG":
-			subject, _, _ := bytes.Cut(rest, []byte(" "))
-			c.subject = append(c.subject[:0], bytes.TrimPrefix(subject, []byte(c.inbox))...)
-			last := bytes.LastIndexByte(rest, ' ')
-			if last < 0 {
-				return fmt.Errorf("NATS answered %q", line)
+		case "MSG", "HMSG":
+			// SUBJECT SUBSCRIPTION [REPLY] [HEADER-SIZE] SIZE; headers stay in the body.
+			subject, rest, _ := bytes.Cut(rest, []byte(" "))
+			_, rest, _ = bytes.Cut(rest, []byte(" "))
+			sizes := 1
+			if verb[0] == 'H' {
+				sizes = 2
 			}
-			_, reply, _ := bytes.Cut(rest[min(len(subject)+1, last):last], []byte(" ")) // after the subscription's id
-			c.reply = append(c.reply[:0], reply...)
-			size, err := strconv.ParseUint(string(rest[last+1:]), 10, 24)
+			var reply []byte
+			if bytes.Count(rest, []byte(" ")) == sizes {
+				reply, _, _ = bytes.Cut(rest, []byte(" "))
+			} else if sizes == 2 { // a status, such as "no responders"
+				status, _ := c.reader.Peek(min(c.reader.Buffered(), 80))
+				return fmt.Errorf("NATS answered %q", slices.Concat(line, status))
+			}
+			c.subject, c.reply = append(c.subject[:0], bytes.TrimPrefix(subject, []byte(c.inbox))...), append(c.reply[:0], reply...)
+			size, err := strconv.ParseUint(string(rest[bytes.LastIndexByte(rest, ' ')+1:]), 10, 24)
 			if err != nil {
 				return err
 			}
@@ -97,7 +104,7 @@ func (c *natsConn) next() error {
 			_, err = io.ReadFull(c.reader, c.body)
 			c.body = c.body[:size]
 			return err
-		default: // -ERR, or HMSG with a status such as "no responders"
+		default: // -ERR
 			return fmt.Errorf("NATS answered %q", line)
 		}
 	}

@@ -24,9 +24,7 @@ func (d *natsDriver) consume(ctx context.Context, j job, subscription string) (p
 	if _, err := admin.call("$JS.API.CONSUMER.CREATE."+stream+"."+subscription, map[string]any{"stream_name": stream, "config": config}); err != nil {
 		return perf.Result{}, err
 	}
-	// Half of what may be under way is asked for at a time, within what the server
-	// buffers for a client.
-	step := j.readAhead() / 2
+	step := j.readAhead() / 2 // messages asked for at a time
 	request := fmt.Sprintf(`{"batch":%d}`, step)
 	return receive(ctx, j, func(ctx context.Context, _ int, got *deliveries) error {
 		conn, err := d.dial(ctx, j)

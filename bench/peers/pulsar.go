@@ -56,6 +56,18 @@ func (o *Options) PulsarClass(ctx context.Context, dir, class string, args ...st
 		[]string{"-Djava.io.tmpdir=" + dir, "-cp", filepath.Join(jars, "*"), class}, args)...), nil
 }
 
+// override puts settings in the place of a configuration's own. Adding them is not
+// enough: of two values for one name the broker takes the last, and the bookie the first.
+func override(config string, settings []string) string {
+	lines, added := strings.Split(config, "\n"), strings.Split(strings.Join(settings, "\n"), "\n")
+	for _, setting := range added {
+		if name, _, ok := strings.Cut(setting, "="); ok {
+			lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, name+"=") })
+		}
+	}
+	return strings.Join(append(lines, added...), "\n")
+}
+
 // Pulsar prepares a standalone Pulsar on loopback. Settings are lines such as
 // "name=value", which override those of PulsarConfig.
 func (o *Options) Pulsar(ctx context.Context, dir string, settings ...string) (Standalone, error) {
@@ -69,7 +81,7 @@ func (o *Options) Pulsar(ctx context.Context, dir string, settings ...string) (S
 	}
 	config := fmt.Sprintf("%sbrokerServicePort=%d\nwebServicePort=%d\nlisteningInterface=%s\n", PulsarConfig, ports[0], ports[1], local)
 	configPath := filepath.Join(dir, "standalone.conf")
-	if err := os.WriteFile(configPath, []byte(config+strings.Join(settings, "\n")), 0o644); err != nil {
+	if err := os.WriteFile(configPath, []byte(override(config, settings)), 0o644); err != nil {
 		return Standalone{}, err
 	}
 	command, err := o.PulsarClass(ctx, dir, "org.apache.pulsar.PulsarStandaloneStarter",
