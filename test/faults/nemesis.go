@@ -221,7 +221,11 @@ func (n *nemesis) inject(ctx context.Context, fault Fault, dice *rand.Rand) erro
 		defer n.census.bury(victim)
 		return n.cluster.Wipe(victim.Name)
 	case ClockJump:
-		// The clock stays there, across restarts, until the node's next jump.
+		// The clock stays there, across restarts, until the node's next jump. But S3 refuses
+		// a request that is signed with a wrong time, so in a soak it jumps back.
+		if n.bucket != nil {
+			n.undo = append(n.undo, func(context.Context) error { return shiftClock(victim.DataDir, 0) })
+		}
 		hours := int8(dice.IntN(2*maxJump+1) - maxJump)
 		note("node", victim.Name, "hours", hours)
 		if err := shiftClock(victim.DataDir, hours); err != nil || !running(victim) {
