@@ -147,10 +147,11 @@ type finding struct {
 
 // gather works out what is left of each log, and writes nothing.
 func (r *reconciler) gather(ctx context.Context, held map[segment.LogID][]holding, storesLost bool) ([]*finding, error) {
-	heads, err := r.Catalog.Logs().Heads(ctx)
+	allHeads, err := r.Catalog.Logs().AllHeads(ctx)
 	if err != nil {
 		return nil, err
 	}
+	heads := maps.Collect(allHeads)
 	all, err := r.Catalog.Logs().AllSealed(ctx)
 	if err != nil {
 		return nil, err
@@ -177,7 +178,7 @@ func (r *reconciler) gather(ctx context.Context, held map[segment.LogID][]holdin
 	for id := range heads {
 		of(id)
 	}
-	for id, name := range r.Catalog.ByLog() {
+	for id, name := range r.Catalog.EachLog() {
 		of(id).name = name
 	}
 	for _, s := range listed {
@@ -281,7 +282,7 @@ func (r *reconciler) settle(ctx context.Context, logs []*finding, forgotten int6
 		return 0, err
 	}
 	// Only now is it clear which of the topics without a log were not made anew since.
-	named := r.Catalog.ByLog()
+	named := maps.Collect(r.Catalog.EachLog())
 	for _, f := range logs {
 		if f.name = named[f.id]; f.name != "" && f.rebuilt != nil {
 			topics++

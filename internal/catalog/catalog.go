@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/longhaul-mq/longhaul/internal/log/directory"
@@ -46,7 +47,7 @@ type Catalog struct {
 	logs       *directory.Directory
 	tenants    *meta.CachedTable[container[Tenant]]
 	namespaces *meta.CachedTable[container[Policies]]
-	topics     *meta.CachedTable[Definition]
+	topics     *meta.PagedTable[Definition]
 	defaults   *meta.CachedTable[policy.Defaults]
 	erasures   *meta.CachedTable[Erasure]
 	clusters   *meta.CachedTable[ClusterRecord]
@@ -62,17 +63,23 @@ type Catalog struct {
 // namespace public/default, once: they stay away if someone deletes them.
 func Open(ctx context.Context, store *meta.Store, cluster string) (*Catalog, error) {
 	c := &Catalog{cluster: cluster, store: store, censuses: meta.NewTable[census](store, "censuses"), counting: semaphore.NewWeighted(1)}
-	var err error
-	if c.logs, err = directory.Open(ctx, store); err != nil {
+	var large errgroup.Group
+	large.Go(func() (err error) {
+		c.logs, err = directory.Open(ctx, store)
+		return err
+	})
+	large.Go(func() (err error) {
+		c.topics, err = meta.NewPagedTable(ctx, store, "topics", definitionCodec)
+		return err
+	})
+	err := large.Wait()
+	if err != nil {
 		return nil, err
 	}
 	if c.tenants, err = meta.NewCachedTable[container[Tenant]](ctx, store, "tenants"); err != nil {
 		return nil, err
 	}
 	if c.namespaces, err = meta.NewCachedTable[container[Policies]](ctx, store, "namespaces"); err != nil {
-		return nil, err
-	}
-	if c.topics, err = meta.NewCachedTable[Definition](ctx, store, "topics"); err != nil {
 		return nil, err
 	}
 	if c.defaults, err = meta.NewCachedTable[policy.Defaults](ctx, store, "defaults"); err != nil {
@@ -109,16 +116,25 @@ func (c *Catalog) Cluster() string { return c.cluster }
 // Logs is the directory of the topics' logs.
 func (c *Catalog) Logs() *directory.Directory { return c.logs }
 
+// cachedTable is a meta.CachedTable or a meta.PagedTable.
+type cachedTable[T any] interface {
+	At(key string, revision int64) meta.Guard
+	Put(key string, value T) meta.Op
+	Get(key string) (meta.Item[T], bool)
+	Fetch(ctx context.Context, key string) (meta.Item[T], error)
+	Scan(ctx context.Context, prefix string) ([]meta.Item[T], error)
+}
+
 // find reads from the cache, and asks the store if the key is not there. A
 // missing key gives an item of revision 0.
-func find[T any](ctx context.Context, table *meta.CachedTable[T], key string) (meta.Item[T], error) {
+func find[T any](ctx context.Context, table cachedTable[T], key string) (meta.Item[T], error) {
 	if item, ok := table.Get(key); ok {
 		return item, nil
 	}
 	return fetch(ctx, table, key)
 }
 
-func fetch[T any](ctx context.Context, table *meta.CachedTable[T], key string) (meta.Item[T], error) {
+func fetch[T any](ctx context.Context, table cachedTable[T], key string) (meta.Item[T], error) {
 	item, err := table.Fetch(ctx, key)
 	if errors.Is(err, meta.ErrNotFound) {
 		return meta.Item[T]{}, nil

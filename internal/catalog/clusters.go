@@ -56,8 +56,8 @@ func (c *Catalog) WatchClusterRecords(changed func()) (stop func()) {
 func (c *Catalog) Partners(ns names.Namespace) []string {
 	policies, _ := c.Policies(ns) // none, if it has just been deleted
 	partners := Neighbours(policies.Routes, c.cluster)
-	for _, item := range c.topics.List(string(ns) + "/") {
-		if config := item.Value.Config; config != nil && config.Policy.Replication != nil {
+	for _, d := range c.topics.Skim(string(ns) + "/") {
+		if config := d.Config; config != nil && config.Policy.Replication != nil {
 			partners = append(partners, Neighbours(Mesh(*config.Policy.Replication...), c.cluster)...)
 		}
 	}

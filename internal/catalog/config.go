@@ -205,9 +205,9 @@ func (c *Catalog) SubscriptionRoles(ns names.Namespace, subscription string) []s
 // TopicGrants returns the grants of each topic of a namespace that has some.
 func (c *Catalog) TopicGrants(ns names.Namespace) map[names.Topic]map[string]policy.Grant {
 	grants := map[names.Topic]map[string]policy.Grant{}
-	for _, item := range c.topics.List(string(ns) + "/") {
-		if config := item.Value.Config; config != nil && len(config.Grants) > 0 {
-			grants[names.TopicAt(item.Key)] = config.Grants
+	for path, d := range c.topics.Skim(string(ns) + "/") {
+		if config := d.Config; config != nil && len(config.Grants) > 0 {
+			grants[names.TopicAt(path)] = config.Grants
 		}
 	}
 	return grants

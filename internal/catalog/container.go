@@ -55,7 +55,7 @@ func claim[T any](ctx context.Context, table *meta.CachedTable[container[T]], ke
 
 // createIn adds a child to a container.
 func createIn[P, C any](ctx context.Context, store *meta.Store, parents *meta.CachedTable[container[P]], parent string, notFound error,
-	children *meta.CachedTable[C], key string, child C,
+	children cachedTable[C], key string, child C,
 ) error {
 	item, err := find(ctx, parents, parent)
 	for ; err == nil; item, err = fetch(ctx, parents, parent) {
@@ -77,7 +77,7 @@ func createIn[P, C any](ctx context.Context, store *meta.Store, parents *meta.Ca
 
 // deleteIfEmpty removes a container that has no children.
 func deleteIfEmpty[P, C any](ctx context.Context, store *meta.Store, parents *meta.CachedTable[container[P]], key string, notFound error,
-	children *meta.CachedTable[C], also ...meta.Op,
+	children cachedTable[C], also ...meta.Op,
 ) error {
 	mark := func(deleting bool) error {
 		return change(ctx, parents, key, notFound, func(c *container[P]) error {
@@ -118,7 +118,7 @@ func deleteIfEmpty[P, C any](ctx context.Context, store *meta.Store, parents *me
 // purge closes a container to new children, removes those that it has, and then
 // the container itself.
 func purge[P, C any](ctx context.Context, parents *meta.CachedTable[container[P]], key string, notFound error,
-	children *meta.CachedTable[C], removeChild func(key string) error, remove func() error,
+	children cachedTable[C], removeChild func(key string) error, remove func() error,
 ) error {
 	err := change(ctx, parents, key, notFound, func(c *container[P]) error {
 		c.Deleting = true

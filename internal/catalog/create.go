@@ -66,9 +66,9 @@ func (c *Catalog) addTopics(ctx context.Context, ns names.Namespace, added int, 
 }
 
 func (c *Catalog) countTopics(ns names.Namespace) (count int) {
-	for _, item := range c.topics.List(string(ns) + "/") {
-		if _, index := names.TopicAt(item.Key).SplitPartition(); index < 0 {
-			count += max(1, c.partitionsOf(item.Value))
+	for path, d := range c.topics.Skim(string(ns) + "/") {
+		if _, index := names.TopicAt(path).SplitPartition(); index < 0 {
+			count += max(1, c.partitionsOf(*d))
 		}
 	}
 	return count

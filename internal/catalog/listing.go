@@ -28,14 +28,14 @@ func (c *Catalog) Listing(ns names.Namespace) iter.Seq[Listed] {
 		prefix = string(ns) + "/"
 	}
 	return func(yield func(Listed) bool) {
-		for item := range c.topics.Walk(prefix) {
+		for path, d := range c.topics.Skim(prefix) {
 			// A path ends as its name does.
-			if _, index := names.Topic(item.Key).SplitPartition(); index >= 0 || item.Key == coordinators {
+			if _, index := names.Topic(path).SplitPartition(); index >= 0 || path == coordinators {
 				continue
 			}
-			tenant := strings.IndexByte(item.Key, '/') + 1
-			ns := item.Key[:tenant+strings.IndexByte(item.Key[tenant:], '/')]
-			if config := item.Value.Config; !yield(Listed{item.Key, names.Namespace(ns), config != nil && len(config.Grants) > 0}) {
+			tenant := strings.IndexByte(path, '/') + 1
+			ns := path[:tenant+strings.IndexByte(path[tenant:], '/')]
+			if config := d.Config; !yield(Listed{path, names.Namespace(ns), config != nil && len(config.Grants) > 0}) {
 				return
 			}
 		}

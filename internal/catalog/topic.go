@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"math/rand/v2"
 	"time"
 
@@ -260,15 +261,15 @@ func (c *Catalog) Topics(ns names.Namespace) []names.Topic { return c.TopicsIn(n
 // TopicsIn is Topics for one domain, or with "" for both.
 func (c *Catalog) TopicsIn(ns names.Namespace, domain string) []names.Topic {
 	list := []names.Topic{}
-	for _, item := range c.topics.List(string(ns) + "/") {
-		name := names.TopicAt(item.Key)
+	for path, d := range c.topics.Skim(string(ns) + "/") {
+		name := names.TopicAt(path)
 		if domain != "" && name.Domain() != domain {
 			continue
 		}
-		if _, index := name.SplitPartition(); index < 0 && item.Value.Partitions == 0 {
+		if _, index := name.SplitPartition(); index < 0 && d.Partitions == 0 {
 			list = append(list, name)
 		}
-		for i := range c.partitionsOf(item.Value) {
+		for i := range c.partitionsOf(*d) {
 			list = append(list, name.Partition(i))
 		}
 	}
@@ -277,8 +278,8 @@ func (c *Catalog) TopicsIn(ns names.Namespace, domain string) []names.Topic {
 
 // WholeTopics lists a namespace's persistent topics, without their partitions.
 func (c *Catalog) WholeTopics(ns names.Namespace) (list []names.Topic) {
-	for _, item := range c.topics.List(string(ns) + "/") {
-		name := names.TopicAt(item.Key)
+	for path := range c.topics.Skim(string(ns) + "/") {
+		name := names.TopicAt(path)
 		if _, index := name.SplitPartition(); index < 0 && name.Persistent() && !name.IsCoordinator() {
 			list = append(list, name)
 		}
@@ -286,23 +287,33 @@ func (c *Catalog) WholeTopics(ns names.Namespace) (list []names.Topic) {
 	return list
 }
 
-// ByLog names the topic or partition that each log belongs to.
-func (c *Catalog) ByLog() map[segment.LogID]names.Topic {
-	topics := make(map[segment.LogID]names.Topic, c.topics.Len())
-	for _, item := range c.topics.List("") {
-		if item.Value.Log != 0 {
-			topics[item.Value.Log] = names.TopicAt(item.Key)
+// EachLog yields every log with the topic or partition that it belongs to, in no order.
+func (c *Catalog) EachLog() iter.Seq2[segment.LogID, names.Topic] {
+	return func(yield func(segment.LogID, names.Topic) bool) {
+		for item := range c.topics.All() {
+			if item.Value.Log != 0 && !yield(item.Value.Log, names.TopicAt(item.Key)) {
+				return
+			}
 		}
 	}
-	return topics
+}
+
+// TopicOf finds the topic or partition that a log belongs to, by looking at them all.
+func (c *Catalog) TopicOf(log segment.LogID) names.Topic {
+	for id, name := range c.EachLog() {
+		if id == log {
+			return name
+		}
+	}
+	return ""
 }
 
 // PartitionedTopics lists a namespace's partitioned topics, of both domains.
 func (c *Catalog) PartitionedTopics(ns names.Namespace) []names.Topic {
 	list := []names.Topic{}
-	for _, item := range c.topics.List(string(ns) + "/") {
-		if item.Value.Partitions > 0 {
-			list = append(list, names.TopicAt(item.Key))
+	for path, d := range c.topics.Skim(string(ns) + "/") {
+		if d.Partitions > 0 {
+			list = append(list, names.TopicAt(path))
 		}
 	}
 	return list

@@ -133,6 +133,11 @@ func (c *Catalog) SetDefault(ctx context.Context, name, value string) error {
 	return err
 }
 
+// PolicyOf returns what applies to a topic now.
+func (c *Catalog) PolicyOf(name names.Topic) *policy.Effective {
+	return c.NamespacePolicy(name.Namespace()).With(&c.TopicConfig(name).Policy)
+}
+
 // Tracker follows the policies of one topic.
 type Tracker struct {
 	catalog *Catalog
@@ -166,7 +171,7 @@ func (t *Tracker) current() *tracked {
 	own := &c.TopicConfig(t.name).Policy
 	policies, _ := c.Policies(t.name.Namespace()) // A namespace that is gone has none.
 	now := &tracked{
-		generation: generation, effective: c.NamespacePolicy(t.name.Namespace()).With(own),
+		generation: generation, effective: c.PolicyOf(t.name),
 		linked: own.Replication != nil || len(policies.Routes) > 0 || policies.Primary != "",
 	}
 	if last != nil {

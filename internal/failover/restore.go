@@ -41,8 +41,8 @@ func (s *Service) followReach() {
 			note(&now)
 		}
 	})
-	for item := range s.numberings.Walk("") {
-		note(item)
+	for _, item := range s.numberings.List("") {
+		note(&item)
 	}
 }
 

@@ -25,6 +25,14 @@
 // A timeout or an error never counts as an answer. Safety rests on epochs and
 // fences alone; the clock only decides when to try something.
 //
+// # Resting
+//
+// An owner may let go of an idle log without sealing it. Once every store of the
+// open segment has all its records, the owner stops for good, and records in the
+// head where they end. Every claim removes that [Rest]. So a claim that swaps the
+// very head which has it knows that nobody has written or fenced since, and goes
+// on with the same epoch and segment, as if the log had stayed open.
+//
 // # Cold segments
 //
 // A sealed segment may gain an [Object], and then lose its ensemble. It is read

@@ -21,6 +21,8 @@ type Head struct {
 	Open *Segment `json:"open,omitempty"`
 	// Deleted is the tombstone that lets stores free the log.
 	Deleted bool `json:"deleted,omitempty"`
+	// Rest is set while the log rests. The next claim removes it.
+	Rest *Rest `json:"rest,omitempty"`
 }
 
 // LeftBehind reports whether a segment can never again be the log's open one.
@@ -113,6 +115,8 @@ type Rule struct {
 func (r Rule) String() string {
 	return fmt.Sprintf("%d synced in %d region(s)", r.Acks, r.Regions)
 }
+
+func (r Rule) below(other Rule) bool { return r.Acks < other.Acks || r.Regions < other.Regions }
 
 // SatisfiedBy reports whether copies on all these members are enough.
 func (r Rule) SatisfiedBy(members []Member) bool { return r.satisfied(members, everyone(members)) }

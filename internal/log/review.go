@@ -126,7 +126,7 @@ func (l *Log) review() bool {
 	s := l.surveyAndRetry(now)
 	required, w := l.placer.Required(), l.writer
 	wasTooWeak := w.tooWeak
-	if w.tooWeak = w.Rule.Acks < required.Acks || w.Rule.Regions < required.Regions; w.tooWeak {
+	if w.tooWeak = w.Rule.below(required); w.tooWeak {
 		s.blocked, s.outstanding, s.cause = true, true, fmt.Errorf("the durability has been raised to %s", required)
 	} else if wasTooWeak {
 		l.stall = Stall{}

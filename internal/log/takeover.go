@@ -15,6 +15,8 @@ type takeover struct {
 	// old is the previous owner's open segment; nil if there is none.
 	old     *Segment
 	claimed bool
+	// rest is set if old is to be resumed, which takes only step 1.
+	rest *Rest
 
 	listing, listed bool
 
@@ -42,9 +44,13 @@ func (l *Log) startTakeover() {
 		l.close(ErrLost)
 		return
 	}
-	l.head.Epoch++
+	rest := l.resumable()
+	if rest == nil {
+		l.head.Epoch++
+	}
 	l.head.Owner, l.head.Token = l.env.Node, l.env.Random()
-	t := &takeover{old: l.head.Open}
+	t := &takeover{old: l.head.Open, rest: rest}
+	l.head.Rest = nil
 	l.takeover = t
 	if t.old == nil {
 		// Nobody can be writing, so the swap that publishes the first segment
@@ -54,6 +60,7 @@ func (l *Log) startTakeover() {
 		return
 	}
 	t.ends, t.confirmed, t.end = make([]uint64, len(t.old.Ensemble)), t.old.First, t.old.First
+	t.listed = t.old.First == 0 // Nothing comes before it.
 	l.swap(l.head, nil, func() {
 		t.claimed = true
 		l.continueTakeover()
@@ -72,6 +79,10 @@ func (l *Log) continueTakeover() {
 		l.listSealed(t)
 	}
 	switch {
+	case t.rest != nil:
+		if t.listed {
+			l.resume(t)
+		}
 	case !t.decided:
 		l.fence(t)
 	case t.old != nil && t.readFrom()+uint64(len(t.records)) < t.end:

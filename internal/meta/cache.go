@@ -3,11 +3,7 @@ package meta
 import (
 	"context"
 	"maps"
-	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/RaduBerinde/btreemap"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -57,59 +53,34 @@ func (s *Store) updateCaches(table string, changes []change) {
 // before they return, and no key ever goes back in time.
 type CachedTable[T any] struct {
 	*Table[T]
-	through atomic.Int64
-	waiting chan struct{}
+	followed[T]
 
-	// applying is held from a change until its watchers have been told.
-	applying sync.Mutex
 	// Removals ahead of through, by revision. They keep the watch from
-	// bringing a key back while it catches up.
+	// bringing a key back while it catches up. They are guarded by applying.
 	removed, removedPrefixes map[string]int64
-
-	mu       sync.RWMutex
-	items    *btreemap.BTreeMap[string, *Item[T]]
-	broken   map[string]brokenValue
-	watchers []*func(key string, old, now Item[T]) // never changed in place
-}
-
-// brokenValue is a value that could not be decoded. The cache keeps the one
-// before it, because an absent key can mean that data may be freed.
-type brokenValue struct {
-	fault
-	revision int64
+	// items is guarded by mu.
+	items *btreemap.BTreeMap[string, *Item[T]]
 }
 
 // NewCachedTable loads the table of that name and follows it until the Store
 // closes. The context bounds only the loading.
 func NewCachedTable[T any](ctx context.Context, s *Store, name string) (*CachedTable[T], error) {
 	t := newCachedTable(NewTable[T](s, name))
-	// Registering first catches the commits that finish during the load.
-	s.mu.Lock()
-	s.caches[t.prefix] = append(slices.Clip(s.caches[t.prefix]), t)
-	s.mu.Unlock()
-	err := t.load(ctx)
-	if f := t.unreadable(); err == nil && f != nil {
-		err = f.err
-	}
-	if err != nil {
-		s.mu.Lock()
-		s.caches[t.prefix] = slices.DeleteFunc(slices.Clone(s.caches[t.prefix]), func(c cache) bool { return c == t })
-		s.mu.Unlock()
+	if err := s.keep(ctx, t.prefix, t); err != nil {
 		return nil, err
 	}
-	s.spawn(func() { s.follow(t.prefix, t) })
 	return t, nil
 }
 
 func newCachedTable[T any](table *Table[T]) *CachedTable[T] {
-	return &CachedTable[T]{
+	t := &CachedTable[T]{
 		Table:           table,
-		waiting:         make(chan struct{}, 1),
 		removed:         map[string]int64{},
 		removedPrefixes: map[string]int64{},
 		items:           btreemap.New[string, *Item[T]](16, strings.Compare),
-		broken:          map[string]brokenValue{},
 	}
+	t.init()
+	return t
 }
 
 // Get returns the cached item, or one of revision 0 and false.
@@ -151,38 +122,6 @@ func (t *CachedTable[T]) Len() int {
 	return t.items.Len()
 }
 
-// Watch calls f after each later change to the cache, one call at a time and in
-// order. An absent old or now has revision 0. A commit of this Store returns
-// only after f has seen it, so f must not block, nor take a lock that is held
-// around a Commit or Fetch. It may call Get, List, CommitAsync and stop. Changes
-// that are being reported when stop is called may still reach f.
-func (t *CachedTable[T]) Watch(f func(key string, old, now Item[T])) (stop func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.watchers = append(slices.Clip(t.watchers), &f)
-	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if i := slices.Index(t.watchers, &f); i >= 0 {
-			t.watchers = slices.Delete(slices.Clone(t.watchers), i, i+1)
-		}
-	}
-}
-
-func (t *CachedTable[T]) position() int64 { return t.through.Load() }
-
-func (t *CachedTable[T]) awaited() chan struct{} { return t.waiting }
-
-func (t *CachedTable[T]) unreadable() *fault {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if len(t.broken) == 0 {
-		return nil
-	}
-	first := t.broken[slices.Min(slices.Collect(maps.Keys(t.broken)))]
-	return &first.fault
-}
-
 func (t *CachedTable[T]) load(ctx context.Context) error {
 	found, revision, err := t.store.scan(ctx, t.prefix)
 	if err != nil {
@@ -200,20 +139,14 @@ func (t *CachedTable[T]) load(ctx context.Context) error {
 func (t *CachedTable[T]) replace(all []change, revision int64) {
 	t.applying.Lock()
 	defer t.applying.Unlock()
-	gone := map[string]bool{}
+	var known []string
 	for _, item := range t.List("") {
-		gone[t.prefix+item.Key] = true
+		known = append(known, t.prefix+item.Key)
 	}
 	for key := range t.broken {
-		gone[t.prefix+key] = true
+		known = append(known, t.prefix+key)
 	}
-	for _, c := range all {
-		delete(gone, c.key)
-	}
-	for _, key := range slices.Sorted(maps.Keys(gone)) {
-		all = append(all, change{kind: opRemove, key: key, revision: revision})
-	}
-	t.applyLocked(all, revision)
+	t.applyLocked(withRemovals(all, known, revision), revision)
 }
 
 func (t *CachedTable[T]) apply(changes []change, through int64) {
@@ -221,9 +154,6 @@ func (t *CachedTable[T]) apply(changes []change, through int64) {
 	defer t.applying.Unlock()
 	t.applyLocked(changes, through)
 }
-
-// step is one change as watchers see it.
-type step[T any] struct{ old, now Item[T] }
 
 func (t *CachedTable[T]) applyLocked(changes []change, through int64) {
 	var steps []step[T]
@@ -246,11 +176,7 @@ func (t *CachedTable[T]) applyLocked(changes []change, through int64) {
 		maps.DeleteFunc(t.removed, passed)
 		maps.DeleteFunc(t.removedPrefixes, passed)
 	}
-	for _, s := range steps {
-		for _, f := range watchers {
-			(*f)(s.now.Key, s.old, s.now)
-		}
-	}
+	tell(watchers, steps)
 }
 
 func (t *CachedTable[T]) put(c change, steps []step[T]) []step[T] {
@@ -266,7 +192,7 @@ func (t *CachedTable[T]) put(c change, steps []step[T]) []step[T] {
 	}
 	now, err := t.decode(c)
 	if err != nil {
-		t.broken[key] = brokenValue{fault{time.Now(), err}, c.revision}
+		t.noteBroken(key, c.revision, err)
 		return steps
 	}
 	delete(t.broken, key)

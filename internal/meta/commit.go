@@ -31,6 +31,8 @@ const (
 type Guard struct {
 	key      string
 	revision int64
+	// at is set for a row of a paged table, and key is then that of its page.
+	at place
 }
 
 // Op is one change in a commit. Table.Put, Remove and RemovePrefix make them.
@@ -40,6 +42,15 @@ type Op struct {
 	key   string // with that prefix
 	value []byte
 	err   error // from encoding the value
+	at    place // as in a Guard
+}
+
+// subject names the key or row that the operation changes.
+func (op *Op) subject() string {
+	if op.at.table != nil {
+		return op.table + op.at.row
+	}
+	return op.key
 }
 
 type opKind uint8
@@ -95,21 +106,24 @@ func (s *Store) CommitAsync(guards []Guard, ops []Op, done func(revision int64, 
 
 func newCommit(guards []Guard, ops []Op, done func(int64, error)) *commit {
 	c := &commit{guards: slices.Clone(guards), ops: slices.Clone(ops), done: done}
-	for _, g := range guards {
+	c.measure()
+	c.refused = c.check()
+	return c
+}
+
+func (c *commit) measure() {
+	for _, g := range c.guards {
 		c.size += len(g.key) + partOverhead
 	}
-	for _, op := range ops {
+	for _, op := range c.ops {
 		c.size += len(op.key) + len(op.value) + partOverhead
 		if op.kind == opRemovePrefix {
 			c.size += len(op.key) // the end of the range
 		}
 	}
-	c.refused = c.check()
-	return c
 }
 
-// check finds what would make etcd refuse the whole batch around the commit.
-func (c *commit) check() error {
+func (c *commit) checkLimits() error {
 	switch {
 	case len(c.guards) > MaxGuards:
 		return fmt.Errorf("a metadata commit has %d guards; the limit is %d", len(c.guards), MaxGuards)
@@ -117,8 +131,17 @@ func (c *commit) check() error {
 		return fmt.Errorf("a metadata commit has %d operations; the limit is %d", len(c.ops), MaxOps)
 	case c.size > MaxCommitBytes:
 		return fmt.Errorf("a metadata commit has %d bytes; the limit is %d", c.size, MaxCommitBytes)
-	case slices.ContainsFunc(c.guards, func(g Guard) bool { return g.key == "" }),
-		slices.ContainsFunc(c.ops, func(op Op) bool { return op.kind == 0 }):
+	}
+	return nil
+}
+
+// check finds what would make etcd refuse the whole batch around the commit.
+func (c *commit) check() error {
+	if err := c.checkLimits(); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(c.guards, func(g Guard) bool { return g.key == "" }) ||
+		slices.ContainsFunc(c.ops, func(op Op) bool { return op.kind == 0 }) {
 		return errors.New("a metadata commit has a guard or operation that no table made")
 	}
 	var puts []string
@@ -127,16 +150,16 @@ func (c *commit) check() error {
 			return op.err
 		}
 		if op.kind == opPut {
-			puts = append(puts, op.key)
+			puts = append(puts, op.subject())
 		}
 	}
 	slices.Sort(puts)
 	for _, op := range c.ops {
-		i, _ := slices.BinarySearch(puts, op.key)
+		i, _ := slices.BinarySearch(puts, op.subject())
 		if op.kind == opPut {
 			i++ // past the operation itself
 		}
-		if i < len(puts) && (puts[i] == op.key || op.kind == opRemovePrefix && strings.HasPrefix(puts[i], op.key)) {
+		if i < len(puts) && (puts[i] == op.subject() || op.kind == opRemovePrefix && strings.HasPrefix(puts[i], op.key)) {
 			return fmt.Errorf("a metadata commit changes %q twice", puts[i])
 		}
 	}

@@ -9,7 +9,8 @@
 // /longhaul/CLUSTER,GENERATION/:
 //
 //	format                     version of this layout; a newer one is refused
-//	tables/TABLE/KEY           a JSON value
+//	tables/TABLE/KEY           a value: JSON, or the compact form of a Codec
+//	tables/TABLE,pages/N       the rows of a PagedTable whose keys hash to N (page.go)
 //	lanes/WRITER/N             "SEQUENCE UNIXTIME" of the lane's last batch
 //	lanes/WRITER/N/SEQUENCE/I  commit I of that batch failed its guards
 //
@@ -25,6 +26,10 @@
 // that comes second reads the outcome of the first from the lane. The lanes of
 // a crashed writer are removed after a week. A writer that is cut off for that
 // long with a batch in doubt sends it again under its commits' own guards.
+//
+// A guard on a row of a PagedTable is checked against the cached page, and the
+// commit then depends on that page's revision. If only another row of the page has
+// changed, the commit is made again, so callers see no conflict but their own.
 //
 // # Reads
 //
@@ -45,7 +50,7 @@
 //
 // # History
 //
-// Embedded members drop history that is a minute old, and recover by themselves
+// Embedded members drop history that is 20 s old, and recover by themselves
 // when it has filled their quota. An external etcd may have other users, so its
 // history is left to its own --auto-compaction-retention. Its default limits on
 // transactions suffice.

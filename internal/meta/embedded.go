@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -217,6 +219,7 @@ func (e *Embedded) requireMembership(ctx context.Context, request any, _ *grpc.U
 
 func (e *Embedded) awaitReady(ctx context.Context) error {
 	id := uint64(e.server.MemberID())
+	mayStand := e.replayWatch()
 	for {
 		if e.server.IsIDRemoved(id) {
 			return ErrRemoved
@@ -225,7 +228,7 @@ func (e *Embedded) awaitReady(ctx context.Context) error {
 		switch {
 		case len(others) > 0 && e.server.IsMemberExist(e.server.MemberID()):
 			return nil
-		case votes && e.server.Lead() == 0:
+		case votes && e.server.Lead() == 0 && mayStand():
 			// A lone voter has nobody to wait for. This is the message by
 			// which a leader tells its successor to stand at once.
 			stand := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}
@@ -242,6 +245,25 @@ func (e *Embedded) awaitReady(ctx context.Context) error {
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for the cluster's leader to reach %s: %w", e.peerURL, ctx.Err())
 		}
+	}
+}
+
+// replayWatch returns a function that reports whether an election is safe. A member
+// that replays its log from the very start drops the first entry, if there are enough,
+// before raft has heard that it was applied. An election in between halts it.
+func (e *Embedded) replayWatch() func() bool {
+	const dropsFrom, grace = 100, 250 * time.Millisecond
+	files, _ := os.ReadDir(datadir.ToSnapDir(e.dir)) // Without them it only waits longer.
+	fromStart := !slices.ContainsFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".snap" })
+	var replayed time.Time
+	return func() bool {
+		committed := e.server.CommittedIndex()
+		if !fromStart || committed > 0 && committed < dropsFrom {
+			return true
+		} else if committed > 0 && e.server.AppliedIndex() >= committed && replayed.IsZero() {
+			replayed = time.Now()
+		}
+		return !replayed.IsZero() && time.Since(replayed) >= grace
 	}
 }
 

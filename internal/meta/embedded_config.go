@@ -24,6 +24,9 @@ const (
 	noPeerURL = "http://localhost:0"
 
 	walFileBytes = 4 << 20
+	// history is short because every write leaves a whole page in it, and a member
+	// that starts reads all of it.
+	history = 20 * time.Second
 	// spareBytes is the free space below which writes wait, because etcd
 	// cannot carry on after one has failed.
 	spareBytes = 16 << 20
@@ -84,7 +87,8 @@ func (e *Embedded) configure(o EmbeddedOptions) (cfg config.ServerConfig, err er
 		MaxWALFiles:            2,
 
 		AutoCompactionMode:                v3compactor.ModePeriodic,
-		AutoCompactionRetention:           time.Minute,
+		AutoCompactionRetention:           history,
+		CompactionBatchLimit:              10_000,
 		QuotaBackendBytes:                 8 << 30,
 		BackendFreelistType:               bolt.FreelistMapType,
 		BootstrapDefragThresholdMegabytes: 256,

@@ -47,36 +47,6 @@ func (s *Store) startLanes() {
 	})
 }
 
-// finish sends a batch, updates the caches and tells the callers.
-func (s *Store) finish(l *lane, batch []*commit) {
-	conflicts, err := s.send(l, batch)
-	if err == nil {
-		changes := map[string][]change{}
-		for i, c := range batch {
-			if conflicts[i] {
-				continue
-			}
-			for _, op := range c.ops {
-				changes[op.table] = append(changes[op.table], change{op.kind, op.key, op.value, l.revision})
-			}
-		}
-		for table, list := range changes {
-			s.updateCaches(table, list)
-		}
-	}
-	s.queue.release(batch)
-	for i, c := range batch {
-		switch {
-		case err != nil:
-			c.done(0, err)
-		case conflicts[i]:
-			c.done(0, ErrConflict)
-		default:
-			c.done(l.revision, nil)
-		}
-	}
-}
-
 // send returns once the batch has landed, at l.revision, and says which of its
 // commits failed their guards.
 func (s *Store) send(l *lane, batch []*commit) (conflicts map[int]bool, err error) {

@@ -28,6 +28,9 @@ const (
 
 	firstPageKeys = 256
 	pageBytes     = 1 << 20
+	// etcd counts all the keys that follow each page, so one that crosses no
+	// network had better be large.
+	localPageBytes = 16 << 20
 )
 
 // errRewound is final for a Store. What such an etcd lacks must not be taken for deleted.
@@ -215,7 +218,11 @@ func (s *Store) scan(ctx context.Context, prefix string) (found []*mvccpb.KeyVal
 		for _, kv := range page.Kvs {
 			size += len(kv.Key) + len(kv.Value)
 		}
-		limit, size = max(1, len(page.Kvs)*pageBytes/size), pageBytes
+		next := pageBytes
+		if r, _ := s.routes.preferred(); r.embedded != nil {
+			next = localPageBytes
+		}
+		limit, size = max(1, len(page.Kvs)*next/size), next
 		from = append(slices.Clip(found[len(found)-1].Key), 0)
 	}
 }

@@ -98,14 +98,31 @@ func snapshotOf(root string, found []*mvccpb.KeyValue, revision int64) (Snapshot
 			var base int64
 			err = json.Unmarshal(kv.Value, &base)
 			snapshot.Serial += base
-		case strings.HasPrefix(key, tablesFolder) && !strings.HasPrefix(key, tablesFolder+joinersTable+"/"):
-			snapshot.Entries = append(snapshot.Entries, Entry{key[len(tablesFolder):], kv.Value})
+		case strings.HasPrefix(key, tablesFolder+joinersTable+"/"), strings.HasPrefix(key, tablesFolder+saltTable+"/"):
+		case strings.HasPrefix(key, tablesFolder):
+			snapshot.Entries, err = appendEntries(snapshot.Entries, key[len(tablesFolder):], kv.Value)
 		}
 		if err != nil {
-			return Snapshot{}, fmt.Errorf("metadata key %q cannot be read: %w", kv.Key, err)
+			return Snapshot{}, unreadableKey(string(kv.Key), err)
 		}
 	}
 	return snapshot, nil
+}
+
+// appendEntries takes a page apart, because the revisions in it mean nothing to another etcd.
+func appendEntries(entries []Entry, key string, value []byte) ([]Entry, error) {
+	table, _, _ := strings.Cut(key, "/")
+	if !strings.HasSuffix(table, pagedSuffix) {
+		return append(entries, Entry{key, value}), nil
+	}
+	p := page{data: value}
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	for r := range p.rows() {
+		entries = append(entries, Entry{table + "/" + string(r.key), r.value})
+	}
+	return entries, nil
 }
 
 // Values decodes one table of a snapshot.
@@ -115,7 +132,7 @@ func Values[T any](s Snapshot, table string) (values []T, err error) {
 		if strings.HasPrefix(e.Key, prefix) {
 			values = append(values, *new(T))
 			if err := json.Unmarshal(e.Value, &values[len(values)-1]); err != nil {
-				return nil, fmt.Errorf("metadata key %q cannot be read: %w", e.Key, err)
+				return nil, unreadableKey(e.Key, err)
 			}
 		}
 	}
@@ -128,15 +145,33 @@ func (s *Store) Load(ctx context.Context, snapshot Snapshot, progress func()) er
 	if snapshot.Format > formatVersion {
 		return fmt.Errorf("the metadata has format %d and this build reads up to %d: run a newer longhaul", snapshot.Format, formatVersion)
 	}
+	salt, err := s.readSalt(ctx)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(loadConcurrency)
-	for _, e := range snapshot.Entries {
-		table, _, _ := strings.Cut(e.Key, "/")
+	put := func(key string, value []byte, entries int) {
+		table, _, _ := strings.Cut(key, "/")
 		group.Go(func() error {
-			defer progress()
-			_, err := s.Commit(ctx, nil, Op{kind: opPut, table: s.root + tablesFolder + table + "/", key: s.root + tablesFolder + e.Key, value: e.Value})
+			_, err := s.Commit(ctx, nil, Op{kind: opPut, table: s.root + tablesFolder + table + "/", key: s.root + tablesFolder + key, value: value})
+			for range entries {
+				progress()
+			}
 			return err
 		})
+	}
+	pages, rows := map[string][]byte{}, map[string]int{}
+	for _, e := range snapshot.Entries {
+		if table, row, _ := strings.Cut(e.Key, "/"); strings.HasSuffix(table, pagedSuffix) {
+			key := pageKey(table+"/", salt.pageOf(row))
+			pages[key], rows[key] = appendRow(pages[key], row, 0, e.Value), rows[key]+1
+		} else {
+			put(e.Key, e.Value, 1)
+		}
+	}
+	for key, data := range pages {
+		put(key, data, rows[key])
 	}
 	return group.Wait()
 }

@@ -20,13 +20,17 @@ const (
 func (s *Store) Sync(ctx context.Context) error {
 	ctx, cancel := s.WhileAvailable(ctx)
 	defer cancel()
+	s.mu.Lock()
+	behind := slices.Concat(slices.Collect(maps.Values(s.caches))...)
+	s.mu.Unlock()
+	return s.catchUp(ctx, behind)
+}
+
+func (s *Store) catchUp(ctx context.Context, behind []cache) error {
 	now, err := s.read(ctx, &pb.RangeRequest{Key: []byte(s.root + "format"), CountOnly: true}, 0)
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	behind := slices.Concat(slices.Collect(maps.Values(s.caches))...)
-	s.mu.Unlock()
 	for wait := firstSyncPause; ; wait = min(2*wait, lastSyncPause) {
 		behind = slices.DeleteFunc(behind, func(c cache) bool { return c.position() >= now.Header.Revision })
 		if len(behind) == 0 {

@@ -25,6 +25,17 @@ type Table[T any] struct {
 	store  *Store
 	name   string
 	prefix string
+	codec  Codec[T]
+	// locate is nil unless the table is paged.
+	locate func(key string) place
+}
+
+// Codec gives some of a table's values a form that is smaller than JSON, and
+// quicker to read. That form starts with a version, a byte below the tab.
+type Codec[T any] struct {
+	// Compact returns nil for a value that is to be stored as JSON.
+	Compact func(T) []byte
+	Parse   func([]byte) (T, error)
 }
 
 // NewTable returns the table of that name, without a cache.
@@ -32,45 +43,93 @@ func NewTable[T any](s *Store, name string) *Table[T] {
 	return &Table[T]{store: s, name: name, prefix: s.root + "tables/" + url.PathEscape(name) + "/"}
 }
 
+// NewCompactTable is NewTable with a codec.
+func NewCompactTable[T any](s *Store, name string, codec Codec[T]) *Table[T] {
+	t := NewTable[T](s, name)
+	t.codec = codec
+	return t
+}
+
+// address returns the key in etcd that holds a key of the table.
+func (t *Table[T]) address(key string) (string, place) {
+	if t.locate == nil {
+		return t.prefix + key, place{}
+	}
+	at := t.locate(key)
+	return pageKey(t.prefix, at.page), at
+}
+
 // Put is the operation that sets key to value as it is now.
 func (t *Table[T]) Put(key string, value T) Op {
-	data, err := json.Marshal(&value)
-	if err != nil {
-		err = fmt.Errorf("encode %s %q: %w", t.name, key, err)
+	op := t.Remove(key)
+	if op.kind = opPut; t.codec.Compact != nil {
+		op.value = t.codec.Compact(value)
 	}
-	return Op{kind: opPut, table: t.prefix, key: t.prefix + key, value: data, err: err}
+	if op.value == nil {
+		var err error
+		if op.value, err = json.Marshal(new(value)); err != nil {
+			op.err = fmt.Errorf("encode %s %q: %w", t.name, key, err)
+		}
+	}
+	return op
 }
 
 // Remove is the operation that removes key, if it is there.
 func (t *Table[T]) Remove(key string) Op {
-	return Op{kind: opRemove, table: t.prefix, key: t.prefix + key}
+	full, at := t.address(key)
+	return Op{kind: opRemove, table: t.prefix, key: full, at: at}
 }
 
 // RemovePrefix is the operation that removes all keys that start with prefix.
 func (t *Table[T]) RemovePrefix(prefix string) Op {
-	return Op{kind: opRemovePrefix, table: t.prefix, key: t.prefix + prefix}
+	op := Op{kind: opRemovePrefix, table: t.prefix, key: t.prefix + prefix}
+	if t.locate != nil {
+		op.err = fmt.Errorf("the rows of %s are in no order, and cannot be removed by prefix", t.name)
+	}
+	return op
 }
 
 // At is the guard that key was last written at revision, or for 0, is absent.
 func (t *Table[T]) At(key string, revision int64) Guard {
-	return Guard{key: t.prefix + key, revision: revision}
+	full, at := t.address(key)
+	return Guard{key: full, revision: revision, at: at}
 }
 
 // Fetch reads key from etcd, linearizably. It returns ErrNotFound, with an Item
 // of revision 0, if the key is absent.
 func (t *Table[T]) Fetch(ctx context.Context, key string) (Item[T], error) {
-	full := t.prefix + key
-	answer, err := t.store.read(ctx, &pb.RangeRequest{Key: []byte(full)}, 0)
+	found := change{key: t.prefix + key}
+	var err error
+	if t.locate == nil {
+		found, err = t.fetch(ctx, found.key)
+	} else {
+		at := t.locate(key)
+		var p page
+		p, err = at.table.refetch(ctx, at.page)
+		if r := p.find(key); r.revision != 0 {
+			found.kind, found.value, found.revision = opPut, r.value, r.revision
+		}
+	}
 	if err != nil {
 		return Item[T]{Key: key}, err
-	}
-	if len(answer.Kvs) == 0 {
-		t.store.updateCaches(t.prefix, []change{{kind: opRemove, key: full, revision: answer.Header.Revision}})
+	} else if found.kind != opPut {
 		return Item[T]{Key: key}, fmt.Errorf("%s %q: %w", t.name, key, ErrNotFound)
 	}
-	found := stored(answer.Kvs[0])
-	t.store.updateCaches(t.prefix, []change{found})
 	return t.decode(found)
+}
+
+// fetch reads a key of etcd, and gives it to the caches.
+func (t *Table[T]) fetch(ctx context.Context, key string) (change, error) {
+	answer, err := t.store.read(ctx, &pb.RangeRequest{Key: []byte(key)}, 0)
+	if err != nil {
+		return change{}, err
+	}
+	found := change{kind: opRemove, key: key, revision: answer.Header.Revision}
+	if len(answer.Kvs) > 0 {
+		found = stored(answer.Kvs[0])
+	}
+	t.store.updateCaches(t.prefix, []change{found})
+	return found, nil
 }
 
 // Scan reads all keys that start with prefix, linearizably and in key order.
@@ -134,9 +193,23 @@ func (t *Table[T]) Delete(ctx context.Context, key string) error {
 }
 
 func (t *Table[T]) decode(c change) (Item[T], error) {
-	item := Item[T]{Key: c.key[len(t.prefix):], Revision: c.revision}
-	if err := json.Unmarshal(c.value, &item.Value); err != nil {
-		return Item[T]{Key: item.Key}, fmt.Errorf("metadata key %q cannot be read: %w", c.key, err)
+	key := c.key[len(t.prefix):]
+	value, err := t.parse(c.value)
+	if err != nil {
+		return Item[T]{Key: key}, unreadableKey(c.key, err)
 	}
-	return item, nil
+	return Item[T]{key, value, c.revision}, nil
+}
+
+func (t *Table[T]) isCompact(data []byte) bool {
+	return t.codec.Parse != nil && len(data) > 0 && data[0] < '\t'
+}
+
+func (t *Table[T]) parse(data []byte) (T, error) {
+	if t.isCompact(data) {
+		return t.codec.Parse(data)
+	}
+	value := new(T)
+	err := json.Unmarshal(data, value)
+	return *value, err
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -194,6 +195,6 @@ func TestADeletedTopicLeavesNothingBehind(t *testing.T) {
 	eventually(t, func(c *assert.CollectT) {
 		heads, err := first.catalog.Logs().AllHeads(ctx)
 		require.NoError(c, err)
-		require.Empty(c, heads)
+		require.Empty(c, maps.Collect(heads))
 	})
 }

@@ -144,9 +144,11 @@ func (h *helm) ownerOf(id segment.LogID) (owner string, exists bool) {
 // learnNames asks their owners for the names of logs that are new to the ledger.
 func (h *helm) learnNames(ctx context.Context, chart *navigator.Map, reports []*report) {
 	unknown := map[string][]segment.LogID{}
+	joining := 0
 	for _, r := range reports {
-		_ = r.each(chart, func(id segment.LogID, _ navigator.Demand) { // It was read once when it came.
-			if _, known := h.ledger.index[id]; !known {
+		_ = r.each(chart, func(id segment.LogID, d navigator.Demand) { // It was read once when it came.
+			if _, known := h.ledger.index[id]; !known && h.ledger.admits(d, joining) {
+				joining++
 				owner, _ := h.ownerOf(id)
 				unknown[owner] = append(unknown[owner], id)
 			}

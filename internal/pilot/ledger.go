@@ -16,6 +16,9 @@ const (
 	maxResting     = 2048
 	restingEntries = 10_000
 	restFor        = 25 * time.Hour
+	// Once the plan has crowdedAt topics, only those with busyEntries a second join it.
+	crowdedAt   = 100_000
+	busyEntries = 10
 )
 
 // ledger is the topics that are planned. It lasts from round to round.
@@ -42,6 +45,11 @@ func (l *ledger) open(id segment.LogID, name names.Topic, now time.Time) {
 		l.index[id] = len(l.topics)
 		l.topics, l.accounts = append(l.topics, navigator.Topic{Name: string(name), Owner: -1}), append(l.accounts, account{log: id, used: now})
 	}
+}
+
+// admits reports whether a topic with some demand is to join the plan, after so many others.
+func (l *ledger) admits(d navigator.Demand, joining int) bool {
+	return len(l.topics)+joining < crowdedAt || d.Published.Entries+d.Consumed.Entries >= busyEntries
 }
 
 // drop puts the last topic in the place of another.

@@ -102,7 +102,7 @@ func (s *Service) gather(ctx context.Context, withConditions bool) (answers []br
 }
 
 func (s *Service) ownsAny(node string) bool {
-	for id := range s.o.Catalog.ByLog() {
+	for id := range s.o.Catalog.EachLog() {
 		if head, _ := s.o.Catalog.Logs().Head(id); head.Owner == node {
 			return true
 		}

@@ -31,10 +31,6 @@ func HoldingsIn(ctx context.Context, logs *directory.Directory, v *netmap.View) 
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := logs.AllSealed(ctx)
-	if err != nil {
-		return nil, err
-	}
 	holdings := map[string]Holdings{}
 	add := func(s *log.Segment, sole func(segment.StoreID) bool) {
 		for _, m := range s.Ensemble {
@@ -57,6 +53,10 @@ func HoldingsIn(ctx context.Context, logs *directory.Directory, v *netmap.View) 
 				return !open.Fenceable(func(other segment.StoreID) bool { return other != store && v.Store(other) != nil })
 			})
 		}
+	}
+	sealed, err := logs.AllSealed(ctx)
+	if err != nil {
+		return nil, err
 	}
 	for i := range sealed {
 		whole := wholeCopies(v, &sealed[i].Segment)

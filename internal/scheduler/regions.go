@@ -73,7 +73,7 @@ func strays(p *policy.Effective, ensemble []log.Member) bool {
 func (s *Scheduler) Barred() map[segment.LogID]bool {
 	here, barred := s.nodes.View().Self.Region, map[segment.LogID]bool{}
 	if slices.ContainsFunc(s.catalog.Namespaces(""), func(ns names.Namespace) bool { return !s.Admits(ns, here) }) {
-		for id, name := range s.catalog.ByLog() {
+		for id, name := range s.catalog.EachLog() {
 			if !s.Admits(name.Namespace(), here) {
 				barred[id] = true
 			}

@@ -89,23 +89,38 @@ type tally struct {
 
 func (s *Scheduler) planRepairs(ctx context.Context, v *netmap.View) (tally, error) {
 	var t tally
-	sealed, err := s.catalog.Logs().AllSealed(ctx)
+	all, err := s.catalog.Logs().AllSealed(ctx)
 	if err != nil {
 		return t, err
 	}
-	topics, chart, now := s.catalog.ByLog(), s.Chart(), time.Now()
+	byLog := map[segment.LogID][]directory.Listed{}
+	for first, end := 0, 1; first < len(all); end++ {
+		if end == len(all) || all[end].ID.Log != all[first].ID.Log {
+			byLog[all[first].ID.Log], first = all[first:end], end
+		}
+	}
+	chart, now := s.Chart(), time.Now()
 	var group errgroup.Group
 	group.SetLimit(amendConcurrency)
 	var segments []log.Segment
-	for ; len(sealed) > 0; sealed = sealed[len(segments):] {
-		for segments = segments[:0]; len(segments) < len(sealed) && sealed[len(segments)].ID.Log == sealed[0].ID.Log; {
-			segments = append(segments, sealed[len(segments)].Segment)
+	for id, name := range s.catalog.EachLog() {
+		head, _ := s.catalog.Logs().Head(id)
+		switch {
+		case head.Open == nil:
+		case !head.Open.Fenceable(func(store segment.StoreID) bool { return v.Store(store) != nil }):
+			t.lost, t.lostTopic = t.lost+1, name
+		case strays(s.catalog.NamespacePolicy(name.Namespace()), head.Open.Ensemble):
+			t.outside, t.outsideTopic = t.outside+1, name
 		}
-		name, known := topics[sealed[0].ID.Log]
-		if !known {
+		sealed := byLog[id]
+		if len(sealed) == 0 {
 			continue
 		}
-		p, durability, confined := s.catalog.Track(name).Get(), s.durability(name.Namespace()), s.viewFor(name.Namespace())
+		segments = segments[:0]
+		for i := range sealed {
+			segments = append(segments, sealed[i].Segment)
+		}
+		p, durability, confined := s.catalog.PolicyOf(name), s.durability(name.Namespace()), s.viewFor(name.Namespace())
 		for i, w := range sealedWishes(confined, chart, durability, p, segments, now) {
 			next, changed := mend(confined, w, segments[i], now)
 			if strays(p, next.Ensemble) {
@@ -120,16 +135,6 @@ func (s *Scheduler) planRepairs(ctx context.Context, v *netmap.View) (tally, err
 				t.edited++
 				group.Go(func() error { return s.catalog.Logs().Amend(ctx, listed) })
 			}
-		}
-	}
-	for id, name := range topics {
-		head, _ := s.catalog.Logs().Head(id)
-		switch {
-		case head.Open == nil:
-		case !head.Open.Fenceable(func(store segment.StoreID) bool { return v.Store(store) != nil }):
-			t.lost, t.lostTopic = t.lost+1, name
-		case strays(s.catalog.NamespacePolicy(name.Namespace()), head.Open.Ensemble):
-			t.outside, t.outsideTopic = t.outside+1, name
 		}
 	}
 	return t, group.Wait()

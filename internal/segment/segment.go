@@ -10,6 +10,8 @@
 package segment
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 )
@@ -18,7 +20,11 @@ import (
 // again gets a new one.
 type LogID uint64
 
-func (l LogID) String() string { return fmt.Sprintf("%016x", uint64(l)) }
+func (l LogID) String() string {
+	var digits [16]byte
+	hex.Encode(digits[:], binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(l)))
+	return string(digits[:])
+}
 
 // StoreID is the random identity of a store's data directory. A wiped store
 // has a new one.

@@ -140,7 +140,7 @@ func (s *Service) Conditions() []health.Condition {
 	if damaged > 0 {
 		add(health.ColdObjectsDamaged, health.Critical, oldest.since,
 			fmt.Sprintf("%d segment(s) are missing or corrupt in S3; offsets %d to %d of %s: %v",
-				damaged, oldest.segment.FirstOffset, oldest.segment.End.Offset, s.o.Catalog.ByLog()[oldest.segment.ID.Log], oldest.err),
+				damaged, oldest.segment.FirstOffset, oldest.segment.End.Offset, s.o.Catalog.TopicOf(oldest.segment.ID.Log), oldest.err),
 			"Restore the objects, and check the bucket's lifecycle rules. Readers stop at the damage until then, or until they seek past it.")
 	}
 	if s.undeleted.err != nil {

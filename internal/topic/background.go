@@ -5,21 +5,12 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
 const (
-	// adoptDelay leaves the first moments after a start or a failure to the
-	// topics that clients are waiting for.
-	adoptDelay       = 3 * time.Second
-	adoptEvery       = time.Minute
-	adoptConcurrency = 64
-	adoptTimeout     = 30 * time.Second
-
 	isolationPoll = 100 * time.Millisecond
 
 	sweepEvery = 30 * time.Second
@@ -68,47 +59,6 @@ func (b *Broker) standDown(ctx context.Context) {
 	}
 }
 
-// adopt loads the topics that are this broker's and that no client has asked
-// for. Only a loaded topic frees space, or moves off a lost store.
-func (b *Broker) adopt(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(adoptDelay):
-		}
-		var group errgroup.Group
-		group.SetLimit(adoptConcurrency)
-		complete := true
-		for id, name := range b.catalog.ByLog() {
-			// One that was never used has nothing to look after, unless that is a reason to delete it.
-			_, revision := b.catalog.Logs().Head(id)
-			if revision == 0 && !b.catalog.Track(name).Get().Inactive.Delete || b.topic(id) != nil || !b.Owns(name) {
-				continue
-			}
-			if complete = ctx.Err() == nil && b.catalog.Logs().Available(); !complete {
-				break
-			}
-			group.Go(func() error {
-				ctx, cancel := context.WithTimeout(ctx, adoptTimeout)
-				defer cancel()
-				_, err := b.Open(ctx, name, false)
-				return err
-			})
-		}
-		if err := group.Wait(); err != nil || !complete {
-			b.logger.Debug("could not load every idle topic", "error", err)
-			b.wake()
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-b.changed:
-		case <-time.After(adoptEvery):
-		}
-	}
-}
-
 // sweep applies retention. While a topic's stores are full it gives up optional
 // retention, oldest first: each round moves the cutoff a quarter of the way from
 // the oldest segment that nobody needs to the present.
@@ -136,7 +86,9 @@ func (b *Broker) sweep(ctx context.Context) {
 		if !oldest.IsZero() {
 			cutoff = oldest.Add(now.Sub(oldest)/4 + time.Millisecond)
 		}
-		oldest = time.Time{}
+		if oldest = (time.Time{}); b.cluster.AnyFull() {
+			oldest = b.squeezeResting(cutoff)
+		}
 		for _, t := range b.all() {
 			if routine {
 				t.tidy(now)

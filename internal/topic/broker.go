@@ -85,6 +85,7 @@ type Broker struct {
 	runner           subscription.Runner
 	rounds           rounds
 	demand           demand
+	dormitory        dormitory
 	ledger           ledger
 	timed            func(time.Duration)
 	// ratesSince is when the older of the topics' samples were taken, in Unix milliseconds.
@@ -106,7 +107,7 @@ type Broker struct {
 }
 
 // NewBroker starts a broker. It loads topics when they are asked for, and the
-// rest of those that it owns in the background.
+// others that it owns in the background, unless they rest.
 func NewBroker(o Options) *Broker {
 	if o.SegmentBytes == 0 {
 		o.SegmentBytes = defaultSegmentBytes
@@ -122,17 +123,21 @@ func NewBroker(o Options) *Broker {
 		changed: make(chan struct{}, 1),
 		topics:  map[segment.LogID]*Topic{}, unclaimed: map[names.Topic]*wait{},
 	}
-	b.demand.since = time.Now()
+	b.demand.since, b.dormitory.keepLoaded = time.Now(), int(o.Memory/memoryPerLoaded)
 	b.observers.Store(new([]*Observer))
 	ctx, cancel := context.WithCancel(context.Background())
 	stopWatching := o.Catalog.Logs().Watch(b.observeHead)
-	stopFollowing := o.Catalog.WatchPolicies(func() { b.rounds.policiesChanged.Store(true) })
+	stopFollowing := o.Catalog.WatchPolicies(func() {
+		b.rounds.policiesChanged.Store(true)
+		b.wake()
+	})
 	b.stop = func() {
 		stopWatching()
 		stopFollowing()
 		cancel()
 	}
 	b.background.Go(func() { b.adopt(ctx) })
+	b.background.Go(func() { b.retire(ctx) })
 	b.background.Go(func() { b.sweep(ctx) })
 	b.background.Go(func() { b.govern(ctx) })
 	b.background.Go(func() { b.sampleRates(ctx) })
@@ -252,6 +257,9 @@ func (b *Broker) closedTopic(t *Topic) {
 func (b *Broker) Seal(id segment.LogID) {
 	if t := b.topic(id); t != nil {
 		t.log.Seal()
+	} else if head, _ := b.catalog.Logs().Head(id); head.Rest != nil && head.Owner == b.env.Node {
+		b.dormitory.wantSealed(id)
+		b.wake()
 	}
 }
 

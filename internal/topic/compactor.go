@@ -35,6 +35,9 @@ type Compaction struct {
 	Err   error
 }
 
+// compacting needs the lock.
+func (t *Topic) compacting() bool { return t.compaction != nil && t.compaction.Running }
+
 // Compaction reports on the last compaction.
 func (t *Topic) Compaction() Compaction {
 	t.mu.Lock()
@@ -58,7 +61,7 @@ func (t *Topic) startCompaction() error {
 		return ErrClosed
 	case !t.name.Persistent() || t.IsJournal():
 		return fmt.Errorf("%w: %s cannot be compacted", ErrNotAllowed, t.name)
-	case t.compaction != nil && t.compaction.Running:
+	case t.compacting():
 		return ErrCompacting
 	}
 	t.compaction = &Compaction{Running: true}
@@ -96,7 +99,7 @@ func (t *Topic) compactionHolds(end log.Edge) bool {
 	switch {
 	case !t.name.Persistent() || t.IsJournal():
 		return false
-	case t.compaction != nil && t.compaction.Running:
+	case t.compacting():
 		return true
 	case v == &noView:
 		return t.Policy().CompactionThreshold > 0

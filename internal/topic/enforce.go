@@ -50,12 +50,16 @@ func (t *Topic) expireSubscriptions(ctx context.Context, p *policy.Effective, no
 
 func inUse(s subscription.Stats) bool { return len(s.Consumers) > 0 || s.Home != "" }
 
-// expireEntries applies the TTL, and an age quota that evicts, which is the same.
-func (t *Topic) expireEntries(ctx context.Context, p *policy.Effective, now time.Time) error {
-	ttl := p.TTL
-	if age := seconds(p.AgeQuota.Limit); p.AgeQuota.Action == policy.EvictBacklog && age > 0 && (ttl == 0 || age < ttl) {
-		ttl = age
+// timeToLive is the TTL, or an age quota that evicts, which is the same. 0 is none.
+func timeToLive(p *policy.Effective) time.Duration {
+	if age := seconds(p.AgeQuota.Limit); p.AgeQuota.Action == policy.EvictBacklog && age > 0 && (p.TTL == 0 || age < p.TTL) {
+		return age
 	}
+	return p.TTL
+}
+
+func (t *Topic) expireEntries(ctx context.Context, p *policy.Effective, now time.Time) error {
+	ttl := timeToLive(p)
 	if ttl == 0 {
 		return nil
 	}
@@ -125,7 +129,7 @@ func (t *Topic) deleteIfInactive(ctx context.Context, p policy.Inactive, now tim
 	if now.Sub(time.UnixMilli(u.active.Load())) < p.After || !t.broker.catalog.Logs().Available() {
 		return nil
 	}
-	if len(t.OpenTxns()) > 0 || slices.ContainsFunc(*t.broker.observers.Load(), func(o *Observer) bool { return o.Uses != nil && o.Uses(t) }) {
+	if t.usedUnseen() {
 		u.active.Store(now.UnixMilli())
 		return nil
 	}
@@ -146,6 +150,11 @@ func (t *Topic) deleteIfInactive(ctx context.Context, p policy.Inactive, now tim
 	}
 	t.broker.logger.Info("deleted an inactive topic", "topic", t.name)
 	return nil
+}
+
+// usedUnseen reports whether a transaction or an observer has a use for the topic.
+func (t *Topic) usedUnseen() bool {
+	return len(t.OpenTxns()) > 0 || slices.ContainsFunc(*t.broker.observers.Load(), func(o *Observer) bool { return o.Uses != nil && o.Uses(t) })
 }
 
 // wanted reports whether the topic holds anything that someone may miss, or has

@@ -86,7 +86,12 @@ func (b *Broker) Lookup(ctx context.Context, name names.Topic) (Location, error)
 // there is none alive and it would be chosen.
 func (b *Broker) Owns(name names.Topic) bool {
 	definition, _ := b.catalog.Cached(name)
-	if head, _ := b.catalog.Logs().Head(definition.Log); head.Owner != "" {
+	head, _ := b.catalog.Logs().Head(definition.Log)
+	return b.ownsBy(name, head)
+}
+
+func (b *Broker) ownsBy(name names.Topic, head log.Head) bool {
+	if head.Owner != "" {
 		if _, presence := b.Claimant(name, head); presence != Absent {
 			return head.Owner == b.env.Node
 		}
@@ -113,7 +118,7 @@ func (b *Broker) Open(ctx context.Context, name names.Topic, create bool) (*Topi
 		if err := t.waitFor(ctx, t.loaded); err != nil {
 			return nil, err
 		}
-		if t.is(serving) {
+		if t.upkeep.idleSince.Store(0); t.is(serving) {
 			return t, nil
 		}
 		if err := t.waitFor(ctx, t.life.Done()); err != nil {
@@ -194,6 +199,7 @@ func (b *Broker) startLoading(name names.Topic, definition catalog.Definition, h
 		t = newTopic(b, name, definition, head, revision)
 		b.topics[definition.Log] = t
 		b.announce(t, head.Owner)
+		b.noteWaking(name, head)
 	}
 	return t, nil
 }

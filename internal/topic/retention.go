@@ -184,7 +184,7 @@ func (t *Topic) sealIfHarmless(e log.Extent, now time.Time) {
 // topic that uses S3 is never cut: it makes room by moving more there.
 func (t *Topic) squeeze(now, cutoff time.Time) (oldestKept time.Time) {
 	t.cool(now)
-	k, optional := t.keepAt(now), !t.Policy().Retention.Explicit && !t.IsJournal() && !t.HasBucket() && t.Tiers().ColdBytes == 0
+	k, optional := t.keepAt(now), t.retentionIsOptional()
 	cut := optional && cutoff.After(k.since)
 	if cut {
 		k.since = cutoff
@@ -200,6 +200,10 @@ func (t *Topic) squeeze(now, cutoff time.Time) (oldestKept time.Time) {
 		return time.Time{}
 	}
 	return f.oldestKept
+}
+
+func (t *Topic) retentionIsOptional() bool {
+	return !t.Policy().Retention.Explicit && !t.IsJournal() && !t.HasBucket() && t.Tiers().ColdBytes == 0
 }
 
 // Trim applies the topic's retention now.

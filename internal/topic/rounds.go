@@ -33,8 +33,12 @@ type upkeep struct {
 	// last seen in use, in Unix milliseconds. traffic is the topic's count as of then.
 	sealed, active atomic.Int64
 	traffic        atomic.Uint64
-	meter          meter
-	sizeBound      atomic.Pointer[sizeBound]
+	// idleSince is when the broker found the topic idle, in Unix milliseconds, or 0,
+	// and idleTraffic the topic's count as of then.
+	idleSince   atomic.Int64
+	idleTraffic atomic.Uint64
+	meter       meter
+	sizeBound   atomic.Pointer[sizeBound]
 
 	// mu is taken inside every other lock.
 	mu      sync.Mutex

@@ -172,7 +172,7 @@ func (s *Summary) Rate(place int) float64 {
 
 // Summaries describes up to MaxCounted namespaces, and Others.
 func (b *Broker) Summaries() map[names.Namespace]*Summary {
-	topics := b.all()
+	topics, sleepers := b.all(), b.dormitory.gauges()
 	byName, byTotals := map[names.Namespace]*Summary{}, map[*totals]*Summary{}
 	b.ledger.mu.Lock()
 	for ns, t := range b.ledger.totals {
@@ -186,6 +186,11 @@ func (b *Broker) Summaries() map[names.Namespace]*Summary {
 	for _, t := range topics {
 		if s := byTotals[t.meter.totals]; s != nil {
 			t.AddTo(&s.Gauges)
+		}
+	}
+	for totals, resting := range sleepers {
+		if s := byTotals[totals]; s != nil {
+			resting.addTo(&s.Gauges)
 		}
 	}
 	return byName

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"time"
 
@@ -17,20 +18,22 @@ import (
 
 const listTimeout = 10 * time.Second
 
+var tombstone = log.Head{Deleted: true}
+
 // Directory implements log.Metadata.
 type Directory struct {
 	store  *meta.Store
-	heads  *meta.CachedTable[log.Head]
+	heads  *meta.PagedTable[log.Head]
 	sealed *meta.Table[log.Segment]
 }
 
 // Open loads the heads.
 func Open(ctx context.Context, store *meta.Store) (*Directory, error) {
-	heads, err := meta.NewCachedTable[log.Head](ctx, store, "logs")
+	heads, err := meta.NewPagedTable(ctx, store, "logs", headCodec)
 	if err != nil {
 		return nil, err
 	}
-	return &Directory{store: store, heads: heads, sealed: meta.NewTable[log.Segment](store, "segments")}, nil
+	return &Directory{store: store, heads: heads, sealed: meta.NewCompactTable(store, "segments", segmentCodec)}, nil
 }
 
 func sealedPrefix(id segment.LogID) string { return id.String() + "/" }
@@ -67,7 +70,7 @@ func (d *Directory) Watch(changed func(segment.LogID, log.Head)) (stop func()) {
 // Delete returns the writes that delete a log, whoever owns it. They leave a
 // tombstone, because a store frees only what is positively known to be gone.
 func (d *Directory) Delete(id segment.LogID) []meta.Op {
-	return []meta.Op{d.heads.Put(id.String(), log.Head{Deleted: true}), d.sealed.RemovePrefix(sealedPrefix(id))}
+	return []meta.Op{d.heads.Put(id.String(), tombstone), d.sealed.RemovePrefix(sealedPrefix(id))}
 }
 
 // Unchanged is the condition that a log's head is still at a revision.
@@ -82,8 +85,8 @@ func (d *Directory) Tombstones(ctx context.Context, after int64) (deleted []segm
 	if err := d.store.Sync(ctx); err != nil {
 		return nil, 0, err
 	}
-	for _, item := range d.heads.List("") {
-		if id, err := strconv.ParseUint(item.Key, 16, 64); err == nil && item.Value.Deleted && item.Revision > after {
+	for item := range d.heads.Holding(tombstone) {
+		if id, err := strconv.ParseUint(item.Key, 16, 64); err == nil && item.Revision > after {
 			deleted = append(deleted, segment.LogID(id))
 		}
 	}
@@ -93,11 +96,11 @@ func (d *Directory) Tombstones(ctx context.Context, after int64) (deleted []segm
 // ForgetTombstones removes, in the background, those written up to a revision.
 // Every store must have freed their logs. It reports whether later ones are left.
 func (d *Directory) ForgetTombstones(through int64) (left bool) {
-	for _, item := range d.heads.List("") {
-		if item.Value.Deleted && item.Revision <= through {
+	for item := range d.heads.Holding(tombstone) {
+		if item.Revision <= through {
 			// One that stays is found again by the next call.
 			d.store.CommitAsync([]meta.Guard{d.heads.At(item.Key, item.Revision)}, []meta.Op{d.heads.Remove(item.Key)}, func(int64, error) {})
-		} else if item.Value.Deleted {
+		} else {
 			left = true
 		}
 	}
@@ -127,9 +130,15 @@ func (d *Directory) SealedOf(ctx context.Context, id segment.LogID) ([]log.Segme
 	return values(d.sealed.Scan(ctx, sealedPrefix(id)))
 }
 
-// AllHeads reads every head from the metadata store, not from the cache.
-func (d *Directory) AllHeads(ctx context.Context) ([]log.Head, error) {
-	return values(d.heads.Scan(ctx, ""))
+// AllHeads yields every log's head, as it was at the call or later.
+func (d *Directory) AllHeads(ctx context.Context) (iter.Seq2[segment.LogID, log.Head], error) {
+	return func(yield func(segment.LogID, log.Head) bool) {
+		for item := range d.heads.All() {
+			if id, err := strconv.ParseUint(item.Key, 16, 64); err == nil && !yield(segment.LogID(id), item.Value) {
+				return
+			}
+		}
+	}, d.heads.CatchUp(ctx)
 }
 
 func values[T any](items []meta.Item[T], err error) ([]T, error) {

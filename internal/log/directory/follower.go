@@ -14,6 +14,8 @@ const (
 	passPause = 500 * time.Millisecond
 	// passEvery is the most: some changes, such as a trim, show in no head.
 	passEvery = 30 * time.Second
+	// idleRatio stretches that to so many times the length of a pass, if that is more.
+	idleRatio = 50
 	// echoPasses is how many passes follow a change. Other nodes react to the same
 	// change, and what they then write to sealed segments cannot be watched.
 	echoPasses = 6
@@ -36,12 +38,22 @@ func (f *Follower) Poke() {
 	}
 }
 
+// mayEndSegment is false for the heads that a new log, a claim and a rest write.
+func mayEndSegment(head log.Head) bool {
+	open := head.Open
+	return open == nil || head.Rest == nil && open.ID.Epoch == head.Epoch && (head.Epoch > 1 || open.ID.Counter > 0)
+}
+
 // Run makes passes until the context ends: after a head changes or a poke, for
 // as long as a pass asks for another, and now and then anyway. A pass that finds
 // nothing to do is followed by a rest of several times its length, which bounds
 // the load on the metadata store however many segments there are.
 func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pass func(context.Context) (again bool, err error)) {
-	defer f.directory.Watch(func(segment.LogID, log.Head) { f.Poke() })()
+	defer f.directory.Watch(func(_ segment.LogID, head log.Head) {
+		if mayEndSegment(head) {
+			f.Poke()
+		}
+	})()
 	rest, owed := passPause, 1
 	for {
 		select {
@@ -57,13 +69,14 @@ func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pas
 		if err != nil && ctx.Err() == nil && f.directory.Available() {
 			logger.Warn("could not "+job, "error", err)
 		}
-		rest = min(passPause+4*time.Since(start), passEvery)
+		took := time.Since(start)
+		rest = min(passPause+4*took, passEvery)
 		if again || err != nil {
 			rest, owed = min(rest, 10*passPause), echoPasses
 		} else {
 			owed--
 		}
-		idle := passEvery
+		idle := max(passEvery, idleRatio*took)
 		if owed > 0 {
 			idle = 0
 		}

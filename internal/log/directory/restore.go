@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"strconv"
 
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/meta"
@@ -15,18 +14,6 @@ import (
 
 // replaceBatch is how many segments one commit of Replace changes.
 const replaceBatch = 128
-
-// Heads reads every head from the metadata store, by log.
-func (d *Directory) Heads(ctx context.Context) (map[segment.LogID]log.Head, error) {
-	items, err := d.heads.Scan(ctx, "")
-	heads := make(map[segment.LogID]log.Head, len(items))
-	for _, item := range items {
-		if id, err := strconv.ParseUint(item.Key, 16, 64); err == nil {
-			heads[segment.LogID(id)] = item.Value
-		}
-	}
-	return heads, err
-}
 
 // Replace turns a log that lists some segments into a released one that has others.
 // The head comes last: until then it leaves no segment behind that is still to be listed.

@@ -57,7 +57,7 @@ func (b *broker) observe(head log.Head) {
 func (b *broker) open(revision int64) *owner {
 	head := cloneHead(b.w.etcd.heads[revision])
 	b.w.tracef("%s claims epoch %d from revision %d of %d", b.name, head.Epoch+1, revision, b.w.etcd.revision())
-	o := &owner{broker: b, epoch: head.Epoch + 1}
+	o := &owner{broker: b, epoch: head.Epoch + 1, claimed: revision, woken: head.Rest != nil}
 	b.owner = o
 	o.Log = log.Open(&b.env, logID, head, revision, b.w, o)
 	return o
@@ -69,7 +69,10 @@ type owner struct {
 	broker           *broker
 	epoch            uint32
 	ready, releasing bool
-	closed           error
+	// claimed is the revision of the head that it claimed, and woken says that that one rested.
+	claimed int64
+	woken   bool
+	closed  error
 	// start is the position at which its own records begin.
 	start           uint64
 	appended        []segment.Record
@@ -81,6 +84,9 @@ func (o *owner) Confirmed(edge log.Edge) {
 	w.tracef("%s at epoch %d confirms below %d", o.broker.name, o.epoch, edge.Position)
 	if !o.ready {
 		o.ready, o.start, o.next = true, edge.Position, edge
+		if o.woken {
+			o.epoch = o.Tip().ID.Epoch
+		}
 		w.owners = append(w.owners, o)
 	}
 	w.checkConfirmed(o, edge)

@@ -125,10 +125,10 @@ func (w *world) checkConfirmed(o *owner, edge log.Edge) {
 		w.failf("epoch %d confirms below %d, after %d, with %d appended (closed: %v)", o.epoch, edge.Position, o.confirmed.Position, o.next.Position, o.closed)
 	}
 	for _, other := range w.owners {
-		if other.epoch > o.epoch && edge.Position > other.start || other.epoch < o.epoch && other.confirmed.Position > o.start {
+		if other.claimed > o.claimed && edge.Position > other.start || other.claimed < o.claimed && other.confirmed.Position > o.start {
 			w.failf("of epochs %d and %d, the earlier confirmed records that the later lacks", o.epoch, other.epoch)
 		}
-		if other != o && other.epoch == o.epoch {
+		if other != o && other.epoch == o.epoch && (other.claimed == o.claimed || !o.woken && !other.woken) {
 			w.failf("epoch %d has two owners", o.epoch)
 		}
 	}

@@ -142,8 +142,13 @@ func (w *world) use() {
 			o.Seal()
 		case n < 90:
 			o.trim(w.Uint64N(o.confirmed.Position + 1))
-		case n < 94:
+		case n < 92:
 			b.env.Cache.Expire()
+		case n < 94:
+			if o.releasing = o.Rest(""); o.releasing {
+				w.tracef("%s rests", b.name)
+				b.After(w.upTo(time.Second), func() { w.claim(b) })
+			}
 		case n < 98:
 			if e := o.Extent(); e.Confirmed != o.confirmed || e.Start > w.edgeAt(w.expendable).Offset {
 				w.failf("the extent is %+v with %+v confirmed", e, o.confirmed)

@@ -84,7 +84,10 @@ func (k *Keeper) pass(ctx context.Context) (again bool, err error) {
 	// is then either in the list or gone for good.
 	heads := map[segment.LogID]log.Head{}
 	for _, h := range held {
-		heads[h.ID.Log], _ = k.Directory.Head(h.ID.Log)
+		// Most logs have only their open segment here, which the zero head keeps too.
+		if head, _ := k.Directory.Head(h.ID.Log); head.Open == nil || head.Open.ID != h.ID {
+			heads[h.ID.Log] = head
+		}
 	}
 	sealed, err := k.Directory.AllSealed(ctx)
 	if err != nil {
