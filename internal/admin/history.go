@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/proof"
@@ -98,10 +99,8 @@ func (h *history) read(of connection, span int) []sample {
 func (h *Handler) KeepHistory(ctx context.Context) {
 	for s := h.server; ; {
 		v, samples := s.Roster.View(), map[connection]sample{}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, max(spans[0].step, nodeInterval*time.Duration(len(v.Nodes)))) {
 			return
-		case <-time.After(max(spans[0].step, nodeInterval*time.Duration(len(v.Nodes)))):
 		}
 		for _, l := range s.Proof.Links(ctx) {
 			samples[connection{cluster: l.Cluster}] = sampleLink(l)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
@@ -42,12 +43,7 @@ type Pairing struct {
 // Run pairs until the context ends.
 func (p Pairing) Run(ctx context.Context) {
 	changed := make(chan struct{}, 1)
-	raise := func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
+	raise := func() { alarm.Wake(changed) }
 	defer p.Catalog.WatchClusterRecords(raise)()
 	defer p.Catalog.WatchPolicies(raise)()
 	// Each cluster has its own goroutine, so one that hangs delays no other.
@@ -98,10 +94,7 @@ func (p Pairing) keep(ctx context.Context, cluster string, wake <-chan struct{})
 		} else {
 			retry, delay = time.After(delay), min(2*delay, lastRepair)
 		}
-		select {
-		case <-time.After(pairingRest):
-		case <-ctx.Done():
-		}
+		alarm.Sleep(ctx, pairingRest)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -47,10 +49,4 @@ func unbroken(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // pause waits a moment, and reports whether ctx is still alive.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pollInterval):
-	}
-	return ctx.Err() == nil
-}
+func pause(ctx context.Context) bool { return alarm.Sleep(ctx, pollInterval) }

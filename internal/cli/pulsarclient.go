@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 )
 
@@ -220,12 +221,10 @@ func (p *patience) pause(ctx context.Context, reason error) error {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
+	if !alarm.Sleep(ctx, d) {
 		return errInterrupted
-	case <-time.After(d):
-		return nil
 	}
+	return nil
 }
 
 // withGrace returns a context that ends interruptGrace after ctx does.

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/proof"
 )
@@ -181,10 +182,8 @@ func pollWatermarks(cmd *cobra.Command, api *client.Client, q proof.WatermarkQue
 		case q.Wait.IsZero(), !deadline.IsZero() && time.Now().After(deadline):
 			return found, err
 		case passing:
-			select {
-			case <-cmd.Context().Done():
+			if !alarm.Sleep(cmd.Context(), time.Second) {
 				return found, cmd.Context().Err()
-			case <-time.After(time.Second):
 			}
 		case err != nil, found.Reached == nil, *found.Reached:
 			return found, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 )
@@ -133,10 +134,8 @@ func poll(ctx context.Context, try func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, pollEvery) {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(pollEvery):
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
@@ -27,8 +26,6 @@ const (
 
 // ErrMalformed is wrapped by the error for a message that cannot be decoded.
 var ErrMalformed = errors.New("malformed feed message")
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // sizeBound is at least the length of the message that holds runs.
 func sizeBound(runs []topic.Run) int {

@@ -2,7 +2,6 @@ package feed
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,7 +15,7 @@ import (
 // entryData returns an entry with no metadata.
 func entryData(payload []byte) []byte {
 	data := append([]byte{0x0e, 0x01, 0, 0, 0, 0, 0, 0, 0, 0}, payload...)
-	binary.BigEndian.PutUint32(data[2:], crc32.Checksum(data[6:], castagnoli))
+	entry.Seal(data)
 	return data
 }
 
@@ -37,7 +36,7 @@ func TestRunsSurviveEncoding(t *testing.T) {
 			Messages: rapid.Int32Min(0).Draw(t, "messages"), Data: entryData(rapid.SliceOf(rapid.Byte()).Draw(t, "payload")),
 		}
 		binary.BigEndian.PutUint32(e.Data[6:], uint32(rapid.IntRange(0, len(e.Data)-entry.HeaderSize).Draw(t, "metadata")))
-		binary.BigEndian.PutUint32(e.Data[2:], crc32.Checksum(e.Data[6:], castagnoli))
+		entry.Seal(e.Data)
 		if e.Messages == 0 {
 			e.Data = topic.Placeholder(e.Data)
 		}

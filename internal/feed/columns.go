@@ -3,7 +3,6 @@ package feed
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"slices"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
@@ -21,14 +20,13 @@ import (
 // receiver computes them, and compares a check over them all. Data that is not in
 // an entry's form has a 0 for its metadata, and is all payload.
 const (
-	entryMagic = 0x0e01
 	// columnsOverhead is the most that columns take besides their entries.
 	columnsOverhead = binary.MaxVarintLen32 + 4
 )
 
 // split returns nil metadata for data that is not in an entry's form.
 func split(data []byte) (metadata, payload []byte) {
-	if len(data) < entry.HeaderSize || binary.BigEndian.Uint16(data) != entryMagic {
+	if len(data) < entry.HeaderSize || binary.BigEndian.Uint16(data) != entry.Magic {
 		return nil, data
 	}
 	rest, size := data[entry.HeaderSize:], binary.BigEndian.Uint32(data[entry.HeaderSize-4:])
@@ -111,7 +109,7 @@ func (c *columns) decode(message []byte) (rest []byte, err error) {
 		head, size, start := sizes.Number(), sizes.Number(), len(buf)
 		var metadata []byte
 		if head > 0 {
-			buf = binary.BigEndian.AppendUint32(append(buf, entryMagic>>8, entryMagic&0xff, 0, 0, 0, 0), uint32(head-1))
+			buf = binary.BigEndian.AppendUint32(append(buf, 0, 0, 0, 0, 0, 0), uint32(head-1))
 			buf, deltas = append(buf, deltas[:head-1]...), deltas[head-1:]
 			metadata = buf[start+entry.HeaderSize:]
 			for i := range min(len(metadata), len(previous)) {
@@ -121,7 +119,7 @@ func (c *columns) decode(message []byte) (rest []byte, err error) {
 		buf, payloads, previous = append(buf, payloads[:size]...), payloads[size:], metadata
 		data := buf[start:len(buf):len(buf)]
 		if head > 0 {
-			binary.BigEndian.PutUint32(data[2:], crc32.Checksum(data[6:], castagnoli))
+			entry.Seal(data)
 			check = mixChecksum(check, data)
 		} else if metadata, _ := split(data); metadata != nil {
 			return nil, fmt.Errorf("%w: an entry has come without a check", ErrMalformed)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/policy"
@@ -300,7 +301,7 @@ func (p *peer) fail(f *flow, err error) {
 		p.logger.Debug("a topic's copy has stalled", "topic", f.name, "code", r.name, "reason", err)
 	} else if r == notRouted {
 		f.namespace.told = false
-		p.untold.raise()
+		alarm.Wake(p.untold)
 	}
 	f.stopTimer()
 	var timer *time.Timer

@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"encoding/binary"
-	"hash/crc32"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -15,8 +14,6 @@ const (
 	// maxVersions bounds those that an intake remembers.
 	maxVersions = 1024
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // intake stores in a topic what one cluster sends, for one goroutine at a time.
 type intake struct {
@@ -52,7 +49,7 @@ func (in *intake) store(ctx context.Context, run topic.Run, done func(error)) er
 		} else if ours != theirs {
 			run.KeepChecksums()
 			binary.BigEndian.PutUint64(label.schemaVersion, uint64(ours))
-			binary.BigEndian.PutUint32(e.Data[2:], crc32.Checksum(e.Data[entry.HeaderSize-4:], castagnoli))
+			entry.Seal(e.Data)
 		}
 	}
 	return in.topic.AppendRun(ctx, run, done)

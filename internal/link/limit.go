@@ -70,7 +70,7 @@ type demands struct {
 
 // limits is what a broker knows of the other brokers' demands.
 type limits struct {
-	wanted signal
+	wanted chan struct{}
 	mu     sync.Mutex
 	others map[string]demands
 }

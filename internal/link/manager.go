@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -99,7 +100,7 @@ type Manager struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	stops   []func()
-	changed signal
+	changed chan struct{}
 	loop    sync.WaitGroup
 
 	limits limits
@@ -119,20 +120,20 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 		return nil, fmt.Errorf("load the links: %w", err)
 	}
 	m := &Manager{
-		o: o, cluster: o.Catalog.Cluster(), boot: rand.Uint64(), changed: newSignal(),
+		o: o, cluster: o.Catalog.Cluster(), boot: rand.Uint64(), changed: make(chan struct{}, 1),
 		links: links, invitations: meta.NewTable[invited](o.Meta, "invitations"),
 	}
 	self := o.Nodes.View().Self
 	m.node, m.broker = self.Name, self.Has(netmap.Broker)
-	m.addresses, m.limits.wanted, m.reach.wanted = m.brokerAddresses, newSignal(), newSignal()
+	m.addresses, m.limits.wanted, m.reach.wanted = m.brokerAddresses, make(chan struct{}, 1), make(chan struct{}, 1)
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[string]*peer{})
 	m.unlinked.Store(&map[route]time.Time{})
 	m.follower = newFollower(m)
 	m.stops = []func(){
 		m.follower.close,
-		links.Watch(func(string, meta.Item[record], meta.Item[record]) { m.changed.raise() }),
-		o.Catalog.WatchNamespaces(func(names.Namespace) { m.changed.raise() }),
+		links.Watch(func(string, meta.Item[record], meta.Item[record]) { alarm.Wake(m.changed) }),
+		o.Catalog.WatchNamespaces(func(names.Namespace) { alarm.Wake(m.changed) }),
 		o.Catalog.WatchTopics(toPeers(m, (*peer).topicChanged)),
 		o.Broker.Watch(topic.Observer{Grew: m.topicGrew, Closed: toPeers(m, (*peer).topicClosed)}),
 		o.Transport.Register(pairService, transport.Service{Access: transport.Anyone, Accept: answer(m.redeem)}),
@@ -153,7 +154,7 @@ func Start(ctx context.Context, o Options) (*Manager, error) {
 		if now := m.addresses(); !slices.Equal(now, announced) {
 			announced = now
 			for _, p := range *m.peers.Load() {
-				p.news.raise()
+				alarm.Wake(p.news)
 			}
 		}
 	})
@@ -241,7 +242,7 @@ func (m *Manager) reconcile() {
 	}
 	m.findUnlinked(peers)
 	m.findFar()
-	m.limits.wanted.raise()
+	alarm.Wake(m.limits.wanted)
 }
 
 func (m *Manager) findUnlinked(peers map[string]*peer) {
@@ -361,16 +362,4 @@ func answer[Request, Reply any](handle func(context.Context, *transport.Session,
 		}
 		return json.Marshal(reply)
 	})
-}
-
-// signal wakes one goroutine. Raising it never blocks.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

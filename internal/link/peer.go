@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/feed"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -30,7 +31,7 @@ type peer struct {
 	workers sync.WaitGroup
 	// arrived is raised for a new session, redial when the sessions or the addresses
 	// have changed, news for a hello to send, and untold for routes to exchange.
-	arrived, redial, news, untold signal
+	arrived, redial, news, untold chan struct{}
 	// opening has an item for each stream that waits for its opening.
 	opening chan struct{}
 	// paused and limit are what this cluster has set.
@@ -79,7 +80,7 @@ func newPeer(m *Manager, cluster string, link record) *peer {
 		m: m, cluster: cluster, authority: link.Authority, granted: link.Namespaces,
 		namespaces: map[names.Namespace]*namespace{},
 		logger:     m.o.Logger.With("link", cluster), pump: feed.NewPump(),
-		arrived: newSignal(), redial: newSignal(), news: newSignal(), untold: newSignal(),
+		arrived: make(chan struct{}, 1), redial: make(chan struct{}, 1), news: make(chan struct{}, 1), untold: make(chan struct{}, 1),
 		opening:  make(chan struct{}, maxOpening),
 		sessions: map[*transport.Session]*remote{}, since: time.Now(), flows: map[names.Topic]*flow{},
 	}
@@ -130,9 +131,9 @@ func (p *peer) keepRoutes() {
 func (p *peer) follow(link record) {
 	p.limit.Store(link.Limit)
 	if p.paused.Swap(link.Paused) != link.Paused {
-		p.news.raise()
+		alarm.Wake(p.news)
 	}
-	p.redial.raise()
+	alarm.Wake(p.redial)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.followPause()

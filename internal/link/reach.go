@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -33,7 +34,7 @@ const (
 
 // reach follows the destinations that this cluster's entries get to through a relay.
 type reach struct {
-	wanted signal
+	wanted chan struct{}
 	// far has those destinations, by namespace. The map is never changed in place.
 	far atomic.Pointer[map[names.Namespace][]string]
 	// lags has what they lack, by the neighbour that leads to them.
@@ -59,7 +60,7 @@ func (r *reach) note(t *topic.Topic) {
 	defer r.mu.Unlock()
 	if r.grown == nil {
 		r.grown = map[*topic.Topic]bool{}
-		r.wanted.raise()
+		alarm.Wake(r.wanted)
 	}
 	r.grown[t] = true
 }
@@ -136,9 +137,7 @@ func (m *Manager) keepReach() {
 			case <-m.ctx.Done():
 			}
 		}
-		select {
-		case <-time.After(reachEvery):
-		case <-m.ctx.Done():
+		if !alarm.Sleep(m.ctx, reachEvery) {
 			return
 		}
 		m.reach.mu.Lock()

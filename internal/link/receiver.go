@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/feed"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -206,10 +207,7 @@ func (r *receiver) park(origin topic.Origin, need topic.Mark) error {
 			if r.stream.Send(ctx, jsonMessage(kindParking, parking{origin, err.Error()})) != nil {
 				return
 			}
-			select {
-			case <-time.After(fetchAgain):
-			case <-ctx.Done():
-			}
+			alarm.Sleep(ctx, fetchAgain)
 		}
 	})
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -80,7 +81,7 @@ func (p *peer) followRoutes() {
 			p.mu.Unlock()
 		}
 	}
-	p.untold.raise()
+	alarm.Wake(p.untold)
 }
 
 // shareRoutes tells the other cluster of each change, until the session ends.

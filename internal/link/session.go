@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -249,7 +250,7 @@ func (p *peer) greet(session *transport.Session, dialled string) error {
 	if err != nil {
 		session.Close(err)
 	} else if ours.Paused != p.paused.Load() || !slices.Equal(ours.Addresses, p.m.addresses()) {
-		p.news.raise()
+		alarm.Wake(p.news)
 	}
 	return err
 }
@@ -336,13 +337,13 @@ func (p *peer) followSessions(failure error) {
 		p.logger.Debug("the link is up", "address", p.live[0].RemoteAddr())
 	}
 	p.followPause()
-	if p.redial.raise(); gained {
+	if alarm.Wake(p.redial); gained {
 		for _, f := range p.flows {
 			f.stopTimer()
 		}
-		p.arrived.raise()
+		alarm.Wake(p.arrived)
 	}
-	p.untold.raise() // That also opens the flows that have no stream.
+	alarm.Wake(p.untold) // That also opens the flows that have no stream.
 }
 
 // noteAddresses records where the other cluster now listens. If that fails, the

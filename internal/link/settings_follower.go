@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -40,7 +41,7 @@ type follower struct {
 // outbox is what one cluster has yet to be told. follower.mu guards all but told.
 type outbox struct {
 	pending map[names.Namespace]*pending
-	wake    signal
+	wake    chan struct{}
 	running bool
 	// told has the routes under which all of a namespace's topics were last listed.
 	told map[names.Namespace]catalog.Version
@@ -60,13 +61,13 @@ func newFollower(m *Manager) *follower {
 	Answer(m, pullOp, m.tellNews)
 	Answer(m, schemaOp, m.tellSchema)
 	Answer(m, unknownOp, m.tellUnknown)
-	c, linked := m.o.Catalog, newSignal()
+	c, linked := m.o.Catalog, make(chan struct{}, 1)
 	f.stops = []func(){
 		c.WatchNamespaces(func(ns names.Namespace) { f.noteAll(ns, func(*pending) {}) }),
 		c.WatchTopics(f.topicChanged), c.WatchErasures(f.topicChanged), m.o.Schemas.Watch(f.topicChanged),
 		m.WatchSessions(f.sessionUp),
-		m.links.Watch(func(string, meta.Item[record], meta.Item[record]) { linked.raise() }),
-		c.WatchPolicies(linked.raise),
+		m.links.Watch(func(string, meta.Item[record], meta.Item[record]) { alarm.Wake(linked) }),
+		c.WatchPolicies(func() { alarm.Wake(linked) }),
 	}
 	f.workers.Go(func() { f.extendRules(linked) })
 	return f
@@ -84,7 +85,7 @@ func (f *follower) close() {
 }
 
 // extendRules keeps routes with globs up with the links.
-func (f *follower) extendRules(changed signal) {
+func (f *follower) extendRules(changed chan struct{}) {
 	c := f.m.o.Catalog
 	for failed := map[names.Namespace]bool{}; ; {
 		var retry <-chan time.Time
@@ -145,11 +146,11 @@ func (f *follower) note(cluster string, ns names.Namespace, edit func(*pending))
 	}
 	o := f.outbox[cluster]
 	if o == nil {
-		o = &outbox{pending: map[names.Namespace]*pending{}, wake: newSignal(), told: map[names.Namespace]catalog.Version{}}
+		o = &outbox{pending: map[names.Namespace]*pending{}, wake: make(chan struct{}, 1), told: map[names.Namespace]catalog.Version{}}
 		f.outbox[cluster] = o
 	}
 	edit(o.of(ns))
-	if o.wake.raise(); !o.running {
+	if alarm.Wake(o.wake); !o.running {
 		o.running = true
 		f.workers.Go(func() { f.drain(cluster, o) })
 	}

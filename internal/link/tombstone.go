@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -34,9 +35,7 @@ func (m *Manager) Bury(ctx context.Context, t *topic.Topic, force bool) error {
 			waiting := slices.Compact(slices.Sorted(slices.Values(slices.Concat(own, relayed))))
 			return fmt.Errorf("%s %w to %s", t.Name(), ErrUncopied, strings.Join(waiting, ", "))
 		}
-		select {
-		case <-time.After(confirmPoll):
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, confirmPoll) {
 			return ctx.Err()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
@@ -179,8 +180,8 @@ func (l *logCopy) compact(ctx context.Context) error {
 		case c.Status != client.CompactionRunning:
 			return errors.New("its compaction did not finish: " + c.LastError)
 		}
-		if err := sleep(ctx, compactionPoll); err != nil {
-			return err
+		if !alarm.Sleep(ctx, compactionPoll) {
+			return ctx.Err()
 		}
 	}
 }

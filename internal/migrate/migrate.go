@@ -28,6 +28,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 )
@@ -138,8 +139,8 @@ func (m *importer) run(ctx context.Context) error {
 		if err := m.pass(ctx); err != nil || !m.Follow || len(m.failures) > 0 {
 			return err
 		}
-		if err := sleep(ctx, followPause); err != nil {
-			return err
+		if !alarm.Sleep(ctx, followPause) {
+			return ctx.Err()
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
@@ -99,10 +100,8 @@ func (r *reading) await(request *pb.Subscribe) error {
 	var seen uint64
 	var quiet time.Duration
 	for passed := false; ; {
-		select {
-		case <-r.conn.ctx.Done():
+		if !alarm.Sleep(r.conn.ctx, quietFor) {
 			return context.Cause(r.conn.ctx)
-		case <-time.After(quietFor):
 		}
 		if now := r.activity.Load(); now != seen || now%2 == 1 {
 			seen, quiet, passed = now, 0, false

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
@@ -53,17 +54,8 @@ func (m *importer) retry(ctx context.Context, progress func() int64, step func()
 		} else if time.Since(failingSince) > m.Patience {
 			return fmt.Errorf("%w (tried for %v)", err, m.Patience)
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
+		if !alarm.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

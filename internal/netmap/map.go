@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/netmap/machine"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -133,10 +134,7 @@ func (m *Map) Subscribe(changed func(*View)) {
 
 // Notify has the subscribers called soon. It does not block.
 func (m *Map) Notify() {
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
+	alarm.Wake(m.changed)
 }
 
 // AwaitFirstAnswers waits until every member has answered or fallen silent.

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 )
@@ -170,10 +171,7 @@ func (m *Map) probe(ctx context.Context, member Member, p *peer) {
 			p.refused()
 			m.mu.Unlock()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(probeEvery):
-		}
+		alarm.Sleep(ctx, probeEvery)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/forecast"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
@@ -114,10 +115,8 @@ func ask[Q, A any](ctx context.Context, p *Pilot, s service[Q, A], question Q) (
 		if !errors.Is(err, ErrNoLeader) || time.Now().After(deadline) {
 			return answer, err
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, askAgain) {
 			return answer, err
-		case <-time.After(askAgain):
 		}
 	}
 }

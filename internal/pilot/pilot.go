@@ -36,6 +36,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/meta"
@@ -118,10 +119,8 @@ func leader(v *netmap.View) *netmap.Node {
 func (p *Pilot) Run(ctx context.Context) {
 	defer p.resign()
 	for wait := time.Duration(0); ; {
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
 		wait = roundEvery
 		if v := p.Nodes.View(); leader(v) != v.Self {

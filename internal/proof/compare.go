@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 )
@@ -162,7 +163,7 @@ func (c *comparison) await(ctx context.Context, claims []*claim) error {
 		if len(behind) == 0 || last {
 			return nil
 		}
-		if !sleep(ctx, min(pause, time.Until(c.deadline))) {
+		if !alarm.Sleep(ctx, min(pause, time.Until(c.deadline))) {
 			return ctx.Err()
 		}
 		last = !time.Now().Before(c.deadline)

@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -22,7 +22,7 @@ var aToB = []catalog.Route{{From: "a", To: "b"}}
 // data is a valid entry that holds a number.
 func data(n int) []byte {
 	b := binary.BigEndian.AppendUint64([]byte{0x0e, 0x01, 0, 0, 0, 0, 0, 0, 0, 0}, uint64(n))
-	binary.BigEndian.PutUint32(b[2:], crc32.Checksum(b[6:], crc32.MakeTable(crc32.Castagnoli)))
+	entry.Seal(b)
 	return b
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/meta"
@@ -189,18 +190,8 @@ func (s *Service) allRoutes(ns names.Namespace) ([]catalog.Route, error) {
 	return all, nil
 }
 
-// sleep reports whether it lasted its time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func every(ctx context.Context, period time.Duration, do func()) {
-	for do(); sleep(ctx, period); {
+	for do(); alarm.Sleep(ctx, period); {
 		do()
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -162,7 +163,7 @@ func (s *Service) surveyHere(ctx context.Context, ns names.Namespace, q query) (
 	for len(open) > 0 {
 		s.askOwners(ctx, q, open, &result)
 		open = slices.DeleteFunc(open, func(i int) bool { return result.Rows[i].Error == "" })
-		if len(open) > 0 && !sleep(ctx, retryPause) {
+		if len(open) > 0 && !alarm.Sleep(ctx, retryPause) {
 			break
 		}
 	}

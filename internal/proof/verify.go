@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
@@ -138,7 +139,7 @@ func (v *verification) surveyAll(ctx context.Context) []pair {
 func (v *verification) insist(ctx context.Context, cluster string, q query) (survey, error) {
 	for {
 		answer, err := v.ask(ctx, cluster, q)
-		if err == nil || time.Now().After(v.deadline) || !sleep(ctx, retryPause) {
+		if err == nil || time.Now().After(v.deadline) || !alarm.Sleep(ctx, retryPause) {
 			return answer, err
 		}
 	}

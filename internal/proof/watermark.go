@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -215,7 +216,7 @@ func (s *Service) keep(ctx context.Context, a *keptAccount) {
 		period := max(cutEvery, time.Duration(s.keeper.count)*roundSpacing)
 		s.keeper.mu.Unlock()
 		due := time.After(period)
-		if !sleep(ctx, min(max(hurriedPause, 3*time.Since(begun)), period)) {
+		if !alarm.Sleep(ctx, min(max(hurriedPause, 3*time.Since(begun)), period)) {
 			return
 		}
 		select {
@@ -337,10 +338,7 @@ func reached(watermark *time.Time, wanted time.Time) bool {
 }
 
 func (a *keptAccount) hasten() {
-	select {
-	case a.hurry <- struct{}{}:
-	default:
-	}
+	alarm.Wake(a.hurry)
 }
 
 func (s *Service) summarise(ns names.Namespace, origins []Watermark) Watermarks {

@@ -3,6 +3,7 @@ package shadow
 import (
 	"context"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
@@ -11,12 +12,7 @@ import (
 // context ends.
 func (r *Router) followPolicies(ctx context.Context) {
 	changed := make(chan struct{}, 1)
-	defer r.options.Catalog.WatchPolicies(func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})()
+	defer r.options.Catalog.WatchPolicies(func() { alarm.Wake(changed) })()
 	for {
 		select {
 		case <-ctx.Done():

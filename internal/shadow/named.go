@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/relay"
@@ -223,12 +224,7 @@ func (r *Router) followNamed(ctx context.Context) {
 	for _, job := range []func(context.Context){r.detachUnserved, r.sweepDeleted} {
 		jobs.Go(func() {
 			changed := make(chan struct{}, 1)
-			defer r.options.Catalog.WatchShadowTopics(func() {
-				select {
-				case changed <- struct{}{}:
-				default:
-				}
-			})()
+			defer r.options.Catalog.WatchShadowTopics(func() { alarm.Wake(changed) })()
 			for ctx.Err() == nil {
 				job(ctx)
 				select {

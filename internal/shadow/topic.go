@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/relay"
@@ -118,10 +119,8 @@ func persist[T any](ctx context.Context, over func() bool, attempt func() (T, er
 		if !errors.Is(err, topic.ErrClosed) || over() {
 			return result, err
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, retryPause) {
 			return result, errors.Join(ctx.Err(), err)
-		case <-time.After(retryPause):
 		}
 	}
 }

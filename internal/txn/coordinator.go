@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -70,7 +71,7 @@ func (c *coordinator) load() {
 		} else if c.ctx.Err() == nil && !errors.Is(err, topic.ErrClosed) {
 			c.service.options.Logger.Error("a transaction coordinator cannot read its journal", "coordinator", c.index, "error", err)
 		}
-		if !sleep(c.ctx, reloadPause) {
+		if !alarm.Sleep(c.ctx, reloadPause) {
 			return
 		}
 	}

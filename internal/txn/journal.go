@@ -2,9 +2,7 @@ package txn
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -17,8 +15,6 @@ const (
 	sealEvery   = 16 << 20
 	replayBytes = 1 << 20
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // journal keeps a machine's events in a topic. Its caller's lock orders them.
 type journal struct {
@@ -47,8 +43,7 @@ func (w *write) wait(ctx context.Context) error {
 func frame(events []byte) []byte {
 	b := make([]byte, entry.HeaderSize, entry.HeaderSize+1+len(events))
 	b = append(append(b, formatVersion), events...)
-	binary.BigEndian.PutUint16(b, 0x0e01)
-	binary.BigEndian.PutUint32(b[2:], crc32.Checksum(b[6:], castagnoli))
+	entry.Seal(b)
 	return b
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/relay"
@@ -126,19 +127,9 @@ func persist[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
 		result, err := attempt()
 		if err == nil || isAny(err, refusals...) {
 			return result, err
-		} else if !sleep(ctx, pause) {
+		} else if !alarm.Sleep(ctx, pause) {
 			// The last error is only quoted: its kind would be taken for an answer.
 			return result, fmt.Errorf("%w (%s)", ctx.Err(), err.Error())
 		}
-	}
-}
-
-// sleep reports false if the context has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return ctx.Err() == nil
 	}
 }

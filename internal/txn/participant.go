@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -86,7 +87,7 @@ func (s *Service) held() held {
 // also gets a coordinator that has lost its broker a new one.
 func (s *Service) sweep(ctx context.Context) {
 	var before held
-	for round := 1; sleep(ctx, sweepEvery); round++ {
+	for round := 1; alarm.Sleep(ctx, sweepEvery); round++ {
 		if s.options.Catalog.KnownCoordinators() == 0 && round%rareSweeps != 0 {
 			continue
 		}

@@ -95,10 +95,7 @@ func (p *pipe) push(ctx context.Context, clock *alarm.Alarm, rest chunk) error {
 		p.mu.Lock()
 		p.queue = append(p.queue, burst)
 		p.mu.Unlock()
-		select {
-		case p.queued <- struct{}{}:
-		default:
-		}
+		alarm.Wake(p.queued)
 		if err := clock.Sleep(time.Until(sent.resume)); err != nil || last {
 			return err
 		}

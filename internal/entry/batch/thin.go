@@ -3,7 +3,6 @@ package batch
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -13,8 +12,6 @@ import (
 
 // fieldRetained lists, in MessageMetadata, the messages of a batch that Thin has kept.
 const fieldRetained = 31
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Thin returns a batch with only the messages whose indexes are given, in rising
 // order. The others leave an empty slot, so that every message keeps its id. The
@@ -52,7 +49,7 @@ func Thin(data []byte, keep []int, limit int) ([]byte, error) {
 	metadata = appendNumber(metadata, fieldUncompressedSize, uint64(len(payload)))
 	thin := append(make([]byte, 0, entry.HeaderSize+len(metadata)+len(payload)), data[:entry.HeaderSize-4]...)
 	thin = append(appendSized(thin, metadata), payload...)
-	binary.BigEndian.PutUint32(thin[2:], crc32.Checksum(thin[entry.HeaderSize-4:], castagnoli))
+	entry.Seal(thin)
 	return thin, nil
 }
 

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"math"
 
 	"github.com/longhaul-mq/longhaul/internal/entry"
@@ -15,15 +14,12 @@ const (
 	// MaxChunks is the most entries that one message may be split into.
 	MaxChunks = 1 << 20
 
-	checksumMagic = 0x0e01
-	brokerMagic   = 0x0e02
+	brokerMagic = 0x0e02
 	// checksumSize covers the magic number and the checksum.
 	checksumSize = 6
 	// minBatchItem is an empty message in a batch: a length and payload_size.
 	minBatchItem = 6
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // EntrySize is how many bytes AppendEntry appends.
 func EntrySize(metadata, payload []byte) int { return entry.HeaderSize + len(metadata) + len(payload) }
@@ -35,8 +31,7 @@ func AppendEntry(buf, metadata, payload []byte) []byte {
 	buf = append(buf, make([]byte, checksumSize)...)
 	buf = binary.BigEndian.AppendUint32(buf, uint32(len(metadata)))
 	buf = append(append(buf, metadata...), payload...)
-	binary.BigEndian.PutUint16(buf[start:], checksumMagic)
-	binary.BigEndian.PutUint32(buf[start+2:], crc32.Checksum(buf[start+checksumSize:], castagnoli))
+	entry.Seal(buf[start:])
 	return buf
 }
 
@@ -60,7 +55,7 @@ func (e *Entry) Parse(b []byte) error {
 		b = b[6+size:]
 	}
 	e.Data = nil
-	if len(b) >= checksumSize && binary.BigEndian.Uint16(b) == checksumMagic {
+	if len(b) >= checksumSize && binary.BigEndian.Uint16(b) == entry.Magic {
 		e.Data, b = b, b[checksumSize:]
 	}
 	if len(b) < 4 {
@@ -76,7 +71,7 @@ func (e *Entry) Parse(b []byte) error {
 
 // Verify returns ErrChecksum if the entry has a checksum that is wrong.
 func (e *Entry) Verify() error {
-	if e.Data != nil && crc32.Checksum(e.Data[checksumSize:], castagnoli) != entry.Checksum(e.Data) {
+	if e.Data != nil && !entry.Intact(e.Data) {
 		return ErrChecksum
 	}
 	return nil
