@@ -43,10 +43,11 @@ type conn struct {
 	ctx  context.Context
 	fail context.CancelCauseFunc
 	done chan struct{}
-	ids  atomic.Uint64
+
+	ids      atomic.Uint64
+	requests reach.Requests
 
 	mu       sync.Mutex
-	requests map[uint64]chan *pb.Command
 	receiver receiver
 }
 
@@ -90,7 +91,7 @@ func dial(ctx context.Context, service reach.Service, route reach.Route) (*conn,
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{service: service, route: route, socket: socket, done: make(chan struct{}), requests: map[uint64]chan *pb.Command{}}
+	c := &conn{service: service, route: route, socket: socket, done: make(chan struct{})}
 	c.ctx, c.fail = context.WithCancelCause(ctx)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() }) // nothing is left to say
 	go func() {
@@ -136,24 +137,15 @@ func (c *conn) request(command func(id uint64) *pb.Command) (*pb.Command, error)
 }
 
 func (c *conn) exchange(id uint64, frame []byte) (*pb.Command, error) {
-	replies := make(chan *pb.Command, 1)
-	c.mu.Lock()
-	c.requests[id] = replies
-	c.mu.Unlock()
-	_ = c.write(frame) // a failure ends ctx
-	select {
-	case reply := <-replies:
-		replies <- reply
-	case <-time.After(requestTimeout):
-		c.fail(c.blame(fmt.Errorf("no answer in %v", requestTimeout)))
-	case <-c.ctx.Done():
-	}
-	if len(replies) == 0 { // a refusal may be the broker's last word
-		return nil, context.Cause(c.ctx)
-	}
-	reply := <-replies
-	if reply.GetType() == pb.Command_ERROR {
-		return nil, c.blame(&reach.Refusal{Code: reply.Error.GetCode(), Message: reply.Error.GetMessage()})
+	var late *time.Timer
+	reply, err := c.requests.Exchange(c.ctx, id, func() {
+		_ = c.write(frame) // a failure ends ctx
+		late = time.AfterFunc(requestTimeout, func() { c.fail(c.blame(fmt.Errorf("no answer in %v", requestTimeout))) })
+	})
+	if late.Stop(); err != nil {
+		return nil, err
+	} else if err := reach.RefusalIn(reply); err != nil {
+		return nil, c.blame(err)
 	}
 	return reply, nil
 }
@@ -189,12 +181,9 @@ func (c *conn) read() error {
 }
 
 func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
-	command, err := frame.Decode()
+	command, err := c.requests.Hear(frame, reader)
 	if err != nil {
 		return c.blame(err)
-	}
-	if id, ok := reach.Answers(command); ok {
-		c.answer(id, command)
 	}
 	// This goroutine must not wait to write: the broker may be waiting for it to read.
 	reply := func(frame []byte) { _ = c.write(frame) } // a failure ends ctx
@@ -207,25 +196,12 @@ func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
 			return finalError{err}
 		}
 		go reply(credentials)
-	case pb.Command_CONNECTED:
-		reader.Limit = max(reader.Limit, int(command.Connected.GetMaxMessageSize())+wire.FramePadding)
-	case pb.Command_ERROR:
-		c.answer(reach.ConnectRequest, command)
 	case pb.Command_CLOSE_PRODUCER, pb.Command_CLOSE_CONSUMER, pb.Command_TOPIC_MIGRATED:
 		return c.blame(fmt.Errorf("it sent %v", frame.Type))
 	case pb.Command_SEND_ERROR:
-		return c.blame(&reach.Refusal{Code: command.SendError.GetCode(), Message: command.SendError.GetMessage()})
+		return c.blame(reach.RefusalIn(command))
 	}
 	return nil
-}
-
-func (c *conn) answer(id uint64, reply *pb.Command) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if replies := c.requests[id]; replies != nil {
-		delete(c.requests, id)
-		replies <- reply
-	}
 }
 
 // subscribe attaches a consumer under a new id, and returns the topic's last message

@@ -25,10 +25,10 @@ type conn struct {
 	socket     net.Conn
 	maxMessage int
 	heard      atomic.Bool
+	requests   reach.Requests
 
 	// Guarded by the lane's mutex.
-	seats    map[uint64]*seat
-	requests map[uint64]chan *pb.Command
+	seats map[uint64]*seat
 
 	out []byte // belongs to the lane's writer
 }
@@ -38,7 +38,7 @@ func (l *lane) connect(to reach.Route) (*conn, error) {
 	l.mu.Lock()
 	c := l.conns[to]
 	if c == nil || c.ctx.Err() != nil {
-		c = &conn{lane: l, route: to, ready: make(chan struct{}), seats: map[uint64]*seat{}, requests: map[uint64]chan *pb.Command{}}
+		c = &conn{lane: l, route: to, ready: make(chan struct{}), seats: map[uint64]*seat{}}
 		c.ctx, c.close = context.WithCancelCause(l.run.ctx)
 		l.conns[to] = c
 		l.run.tasks.Go(c.serve)
@@ -132,22 +132,11 @@ func (c *conn) writeSoon(frame []byte) { c.lane.run.tasks.Go(func() { c.write(fr
 
 // request sends a command and waits for the reply that names id.
 func (c *conn) request(id uint64, command *pb.Command) (*pb.Command, error) {
-	replies := make(chan *pb.Command, 1)
-	c.lane.mu.Lock()
-	c.requests[id] = replies
-	c.lane.mu.Unlock()
-	c.write(wire.AppendCommand(nil, command))
-	var reply *pb.Command
-	select {
-	case reply = <-replies:
-	case <-c.ctx.Done():
-		if len(replies) == 0 { // a refusal may be the broker's last word
-			return nil, context.Cause(c.ctx)
-		}
-		reply = <-replies
-	}
-	if reply.GetType() == pb.Command_ERROR {
-		return nil, &reach.Refusal{Code: reply.Error.GetCode(), Message: reply.Error.GetMessage()}
+	reply, err := c.requests.Exchange(c.ctx, id, func() { c.write(wire.AppendCommand(nil, command)) })
+	if err != nil {
+		return nil, err
+	} else if err := reach.RefusalIn(reply); err != nil {
+		return nil, err
 	}
 	return reply, nil
 }
@@ -183,29 +172,22 @@ func (c *conn) read() error {
 
 // control handles a frame that is not about a message. An error ends the run.
 func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
-	command, err := frame.Decode()
+	command, err := c.requests.Hear(frame, reader)
 	if err != nil {
 		return err
-	}
-	if request, ok := reach.Answers(command); ok {
-		c.answer(request, command)
 	}
 	switch frame.Type {
 	case pb.Command_PING:
 		c.writeSoon(wire.AppendPong(nil))
 	case pb.Command_AUTH_CHALLENGE:
 		c.lane.run.tasks.Go(c.refresh)
-	case pb.Command_CONNECTED:
-		reader.Limit = max(reader.Limit, int(command.Connected.GetMaxMessageSize())+wire.FramePadding)
-	case pb.Command_ERROR:
-		c.answer(reach.ConnectRequest, command)
 	case pb.Command_CLOSE_PRODUCER:
 		c.lane.unseat(c, command.CloseProducer.GetProducerId(), c.lane.run.service().URLIn(command.CloseProducer))
 	case pb.Command_CLOSE_CONSUMER:
 		c.lane.unseat(c, command.CloseConsumer.GetConsumerId(), c.lane.run.service().URLIn(command.CloseConsumer))
 	case pb.Command_SEND_ERROR:
 		if s := c.seats[command.SendError.GetProducerId()]; s != nil {
-			err := fmt.Errorf("%s: %w", s.topic, &reach.Refusal{Code: command.SendError.GetCode(), Message: command.SendError.GetMessage()})
+			err := fmt.Errorf("%s: %w", s.topic, reach.RefusalIn(command))
 			if isFinal(err) {
 				return err
 			}
@@ -215,13 +197,6 @@ func (c *conn) control(frame *wire.Frame, reader *wire.Reader) error {
 		}
 	}
 	return nil
-}
-
-func (c *conn) answer(id uint64, reply *pb.Command) {
-	if replies := c.requests[id]; replies != nil {
-		delete(c.requests, id)
-		replies <- reply
-	}
 }
 
 // isFinal says whether trying again would only bring the same error.

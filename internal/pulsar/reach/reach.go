@@ -1,6 +1,6 @@
 // Package reach holds what every client of Pulsar's protocol in this program needs
-// to get to a broker: service URLs, dialling, credentials, lookups, and which refusals
-// are final. It keeps no state, and leaves the reading of a connection to its caller.
+// to get to a broker: service URLs, dialling, credentials, lookups, pairing requests with
+// answers, and which refusals are final. It leaves reading and writing to its caller.
 package reach
 
 import (
