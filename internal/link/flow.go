@@ -298,7 +298,7 @@ func (p *peer) fail(f *flow, err error) {
 	before := f.stall
 	f.stall = before.after(err)
 	if r := f.stall.reason; !r.passing && (before == nil || before.reason != r) {
-		p.logger.Debug("a topic's copy has stalled", "topic", f.name, "code", r.name, "reason", err)
+		p.logger.Debug("a topic's copy has stalled", "topic", f.name, "code", r.name(), "reason", err)
 	} else if r == notRouted {
 		f.namespace.told = false
 		alarm.Wake(p.untold)

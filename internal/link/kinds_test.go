@@ -11,6 +11,6 @@ import (
 
 func TestEveryReasonHasACondition(t *testing.T) {
 	for _, r := range append([]*reason{remoteError, localError}, reasons...) {
-		require.True(t, slices.ContainsFunc(health.Kinds, func(k health.Kind) bool { return k.Code == "link-"+r.name }), r.name)
+		require.True(t, slices.ContainsFunc(health.Kinds, func(k health.Kind) bool { return k.Code == r.condition }), r.advice)
 	}
 }

@@ -3,9 +3,11 @@ package link
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/topic"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 )
@@ -25,7 +27,8 @@ var (
 
 // reason is a named kind of stall.
 type reason struct {
-	name string
+	// condition is its code in package health.
+	condition string
 	// code names it between clusters. Codes are part of the protocol.
 	code transport.Code
 	// found is the error that means it at the sender, and refused the errors
@@ -37,48 +40,51 @@ type reason struct {
 	advice  string
 }
 
+// name is what a link's status calls it.
+func (r *reason) name() string { return strings.TrimPrefix(r.condition, "link-") }
+
 var (
 	notGranted = &reason{
-		name: "not-granted", code: transport.CodeService + 1, refused: []error{errNotGranted},
+		condition: health.LinkNotGranted, code: transport.CodeService + 1, refused: []error{errNotGranted},
 		advice: "Pair the clusters again with an invitation that grants the namespace, or take the route away.",
 	}
 	notRouted = &reason{
-		name: "not-routed", code: transport.CodeService + 2, found: errNotRouted,
+		condition: health.LinkNotRouted, code: transport.CodeService + 2, found: errNotRouted,
 		refused: []error{errNotRouted, catalog.ErrNamespaceNotFound}, passing: true,
 		advice: "Set the namespace's routes again on either cluster.",
 	}
 	remoteError = &reason{
-		name: "remote-error", passing: true,
+		condition: health.LinkRemoteError, passing: true,
 		advice: "Run `longhaul status` on the other cluster. The copy is retried by itself.",
 	}
 	localError = &reason{
-		name: "local-error", passing: true,
+		condition: health.LinkLocalError, passing: true,
 		advice: "Look at this cluster's other conditions and its log. The copy is retried by itself.",
 	}
-	again   = &reason{name: "restarting", code: transport.CodeService + 8, found: errAgain, refused: []error{errAgain}, passing: true}
+	again   = &reason{condition: health.LinkRestarting, code: transport.CodeService + 8, found: errAgain, refused: []error{errAgain}, passing: true}
 	reasons = []*reason{notGranted, notRouted, again, {
-		name: "diverged", code: transport.CodeService + 3, found: errDiverged, refused: []error{topic.ErrOriginDiverged}, passing: true,
+		condition: health.LinkDiverged, code: transport.CodeService + 3, found: errDiverged, refused: []error{topic.ErrOriginDiverged}, passing: true,
 		advice: "A cluster was restored from an older copy, and the two sides have yet to find where they part. That is retried by itself.",
 	}, {
-		name: "origin-unreachable", found: errOriginNeeded, passing: true,
+		condition: health.LinkOriginUnreachable, found: errOriginNeeded, passing: true,
 		advice: "Bring back the links to the cluster that published the entries, or take its route away. Other origins go on meanwhile.",
 	}, {
-		name: "paused", code: transport.CodeService + 9, refused: []error{errPaused}, passing: true,
+		condition: health.LinkPaused, code: transport.CodeService + 9, refused: []error{errPaused}, passing: true,
 		advice: "Run `longhaul link resume` on the other cluster.",
 	}, {
-		name: "terminated", code: transport.CodeService + 10, refused: []error{topic.ErrTerminated},
+		condition: health.LinkTerminated, code: transport.CodeService + 10, refused: []error{topic.ErrTerminated},
 		advice: "The topic is terminated on the other cluster. Delete it there, or take the route away.",
 	}, {
-		name: "shape-conflict", code: transport.CodeService + 4, refused: []error{errShape, catalog.ErrShape},
+		condition: health.LinkShapeConflict, code: transport.CodeService + 4, refused: []error{errShape, catalog.ErrShape},
 		advice: "Consume what the topic holds on one of the clusters, then delete it there. The copy resumes by itself.",
 	}, {
-		name: "remote-disk-full", code: transport.CodeService + 5, refused: []error{topic.ErrFull},
+		condition: health.LinkRemoteDiskFull, code: transport.CodeService + 5, refused: []error{topic.ErrFull},
 		advice: "Free space on the other cluster, or raise its --max-disk. The copy resumes by itself.",
 	}, {
-		name: "topic-moved", found: errMoved, passing: true,
+		condition: health.LinkTopicMoved, found: errMoved, passing: true,
 		advice: "Check that every broker here can reach every broker of the other cluster, or be reached by it.",
 	}, {
-		name: "refused-by-policy", code: transport.CodeService + 7, refused: []error{catalog.ErrPolicy},
+		condition: health.LinkRefusedByPolicy, code: transport.CodeService + 7, refused: []error{catalog.ErrPolicy},
 		advice: "On the other cluster, allow the tenant every cluster that the routes name.",
 	}}
 )

@@ -105,7 +105,7 @@ func (m *Manager) Status() []Status {
 			status.State = StateCatchingUp
 		}
 		for _, s := range stalls[:min(len(stalls), maxStalls)] {
-			status.Stalled = append(status.Stalled, Stall{Topic: s.name, Code: s.reason.name, Reason: s.text, Since: s.since})
+			status.Stalled = append(status.Stalled, Stall{Topic: s.name, Code: s.reason.name(), Reason: s.text, Since: s.since})
 		}
 		all = append(all, status)
 	}
@@ -259,7 +259,7 @@ func (m *Manager) Conditions() []health.Condition {
 		}
 		for r, alike := range byReason {
 			conditions = append(conditions, health.Condition{
-				Code: "link-" + r.name, Severity: health.Critical, Subject: "link " + p.cluster, Since: alike[0].since,
+				Code: r.condition, Severity: health.Critical, Subject: "link " + p.cluster, Since: alike[0].since,
 				Problem: fmt.Sprintf("The copy to cluster %s has stalled for %s", p.cluster, describe(alike)), Advice: r.advice,
 			})
 		}
