@@ -3,7 +3,7 @@
 // and the same files and flags give the same report.
 //
 // Every policy sees the same demand and chooses only owners. One function,
-// navigator.Score, gives them all the same shadows and ensembles, and scores them
+// navigator.Scorer, gives them all the same shadows and ensembles, and scores them
 // on the demand that came next. docs/placement-evaluation.md has the assumptions.
 package main
 

@@ -11,7 +11,7 @@ func TestAnEntryCrossesOnceToEachCopyAndEachFurtherRegion(t *testing.T) {
 		{Region: west, Published: rate(10), Consumed: rate(30)},
 		{Region: asia, Consumed: rate(50)},
 	}}}
-	got := Score(earth(1), topics, []int{east})
+	got := Scorer(earth(1), topics)([]int{east})
 	// The relay, two copies, and a feed to the one of west and asia that has none.
 	require.InDelta(t, 4*10_000, got.EgressBytes, 1e-6)
 	require.InDelta(t, 4*10_000*3600*0.02/1e9, got.EgressBill, 1e-9)
@@ -19,7 +19,7 @@ func TestAnEntryCrossesOnceToEachCopyAndEachFurtherRegion(t *testing.T) {
 	require.InDelta(t, (10*97+30*35+50*100)/90.0, got.Latency, 1e-6)
 
 	for policy, want := range map[*Policy]float64{{Local: true}: 0, {AckRegions: 1}: 25, {AckRegions: 1, Goal: Cost}: 0, {AckRegions: 3}: 70, {AckRegions: 4}: 200} {
-		got := Score(earth(1), []Topic{{Policy: *policy, Demand: from(east, 1)}}, []int{east})
+		got := Scorer(earth(1), []Topic{{Policy: *policy, Demand: from(east, 1)}})([]int{east})
 		require.InDelta(t, want+syncMs, got.PublishLatency, 1e-6, "%+v", policy)
 	}
 }
@@ -75,7 +75,7 @@ func TestExplainAndRoute(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, e.Verdict, "It should move to west-1 in west")
 	require.Equal(t, []string{"west", "central", "east"}, e.Candidates[0].Ensemble)
-	require.InEpsilon(t, Score(m, topics, []int{west}).Objective, e.Candidates[0].Objective, 1e-9)
+	require.InEpsilon(t, Scorer(m, topics)([]int{west}).Objective, e.Candidates[0].Objective, 1e-9)
 	require.True(t, e.Candidates[2].Current)
 	require.Equal(t, []Shadow{{Region: "west", Source: FromEnsemble}}, e.Candidates[2].Shadows)
 	require.Equal(t, Candidate{Region: "asia", Excluded: "the namespace does not allow it"}, e.Candidates[3])

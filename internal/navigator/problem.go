@@ -145,11 +145,8 @@ func (p *problem) owners() []int {
 	return owners
 }
 
-// Score rates an assignment of owners, which has the index of a node for each
-// topic. It is the objective of Plan without the cost of moving.
-func Score(m *Map, topics []Topic, owners []int) Totals { return Scorer(m, topics)(owners) }
-
-// Scorer is Score for many assignments of the same topics, one at a time.
+// Scorer rates assignments of owners, one at a time. An assignment has the index of a
+// node for each topic, and its rating is the objective of Plan without the cost of moving.
 func Scorer(m *Map, topics []Topic) func(owners []int) Totals { return newProblem(m, topics).score }
 
 func (p *problem) score(owners []int) Totals {

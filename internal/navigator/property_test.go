@@ -147,7 +147,7 @@ func TestNonsenseIsSafe(t *testing.T) {
 		via, _ := Via(m, index(), index(), Policy{})
 		keep := KeepEnsemble(m, index(), topics[0].Policy, topics[0].Demand, []int{index()})
 		// JSON has no way to write a number that is not finite.
-		_, err = json.Marshal([]any{Plan(m, topics, Options{Watch: &Watch{}}), Score(m, topics, []int{index()}), explanation, stops, via, keep})
+		_, err = json.Marshal([]any{Plan(m, topics, Options{Watch: &Watch{}}), Scorer(m, topics)([]int{index()}), explanation, stops, via, keep})
 		require.NoError(t, err, "seed %d", seed)
 	}
 }
