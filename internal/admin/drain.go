@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -64,7 +66,7 @@ func (s *server) getDrain(r *http.Request, nodes []string) (any, error) {
 		drain.Segments += held.Segments
 		if n.Presence == netmap.Absent && held.Sole > 0 {
 			drain.Obstacles = append(drain.Obstacles, fmt.Sprintf(
-				"node %s is down, and %d segment(s) cannot be recovered without it; start it again", n.Name, held.Sole))
+				"node %s is down, and %s cannot be recovered without it; start it again", n.Name, english.Plural(held.Sole, "segment", "")))
 		}
 	}
 	drain.Done = drain.Draining && drain.Topics+drain.Segments == 0

@@ -62,7 +62,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		{"POST", "/admin/v2/namespaces/public/default/persistence", "{}", 501, "--durability"},
 		{"PUT", "/admin/v2/namespaces/public/n", `{"persistence": {"bookkeeperEnsemble": 2}}`, 501, "--durability"},
 		{"PUT", "/longhaul/v1/namespaces/public/default/durability", "{}", 412, "regions=N"},
-		{"PUT", "/longhaul/v1/namespaces/public/default/durability", `{"durability": "regions=2"}`, 412, "1 region(s) can be used"},
+		{"PUT", "/longhaul/v1/namespaces/public/default/durability", `{"durability": "regions=2"}`, 412, "1 region can be used"},
 		{"POST", "/longhaul/v1/join-tokens", `{"valid_seconds": -1}`, 400, "1 second to"},
 		{"DELETE", "/longhaul/v1/nodes/absent", "", 404, "not in the cluster"},
 		{"PUT", "/longhaul/v1/regions/default/drain", "", 409, "would be left"},

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/meta"
@@ -143,8 +145,8 @@ func (s *Service) Conditions() []health.Condition {
 	case Done:
 		c.Code, c.Severity = health.Restored, health.Warning
 		c.Problem = fmt.Sprintf("the metadata was restored from %s, so later changes of settings are undone, and retention frees nothing; "+
-			"%d topic(s) recovered, %d emptied, %d incomplete, %d kept but not served",
-			r.Source, r.Outcomes[Recovered], r.Outcomes[Emptied], r.Outcomes[Incomplete], r.Outcomes[Kept])
+			"%s recovered, %d emptied, %d incomplete, %d kept but not served",
+			r.Source, english.Plural(r.Outcomes[Recovered], "topic", ""), r.Outcomes[Emptied], r.Outcomes[Incomplete], r.Outcomes[Kept])
 		c.Advice = "Read `longhaul restore report`, make those changes again, and run `longhaul restore accept`."
 	default:
 		return nil

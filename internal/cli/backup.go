@@ -68,7 +68,7 @@ func runBackup(cmd *cobra.Command, api *client.Client, args []string) error {
 	entries := len(file.Metadata.Entries)
 	return report(cmd, map[string]any{"file": path, "cluster": file.Cluster, "taken": file.Taken, "entries": entries, "bytes": data.Len()}, func(w io.Writer) {
 		fmt.Fprintf(w, "Saved the metadata of cluster %s to %s (%s). It holds the cluster's key: keep it secret.\n",
-			printable(file.Cluster), printable(path), counted(int64(entries), "entry", "entries"))
+			printable(file.Cluster), printable(path), counted(entries, "entry"))
 	})
 }
 

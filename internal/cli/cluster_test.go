@@ -99,7 +99,7 @@ func TestPlacement(t *testing.T) {
 		mustRefuse(t, exitFailed, "no such namespace", "namespace", "describe", ns, reader)
 	}
 
-	mustRefuse(t, exitFailed, "3 region(s) can be used", "namespace", "set", "public/default", "--durability", "regions=4", urlOf(east))
+	mustRefuse(t, exitFailed, "3 regions can be used", "namespace", "set", "public/default", "--durability", "regions=4", urlOf(east))
 	mustRun(t, "namespace", "create", "public/near", urlOf(east))
 	mustRun(t, "namespace", "set", "public/near", "--durability", "local", urlOf(east))
 	require.Regexp(t, "Durability +local", mustRun(t, "namespace", "describe", "public/near", urlOf(west)))

@@ -139,7 +139,7 @@ func (c *consumption) run(ctx context.Context) error {
 			err = c.wait.pause(waiting, err)
 		}
 		if err != nil && len(c.unacked) > 0 {
-			return fmt.Errorf("%w\nThe next run may repeat up to %s", err, counted(int64(len(c.unacked)), "message", "messages"))
+			return fmt.Errorf("%w\nThe next run may repeat up to %s", err, counted(len(c.unacked), "message"))
 		}
 		if err != nil && !errors.Is(err, errInterrupted) {
 			return err

@@ -177,7 +177,7 @@ func (d *departure) follow(ctx context.Context) error {
 	moved := time.Now()
 	for {
 		drain, err := d.progress(ctx)
-		left := counted(int64(drain.Topics), "topic", "topics") + " and " + counted(int64(drain.Segments), "segment", "segments")
+		left := counted(drain.Topics, "topic") + " and " + counted(drain.Segments, "segment")
 		switch {
 		case ctx.Err() != nil:
 			return fmt.Errorf("%w; the drain goes on. To stop it: longhaul %s drain %s --cancel", errInterrupted, d.group.Kind, d.group.Name)

@@ -115,7 +115,7 @@ func undoFailover(ctx context.Context, api *client.Client, ns names.Namespace, t
 func failoverProgress(s failover.Status) string {
 	line := fmt.Sprintf("The primary of %s is %s.", s.Namespace, s.Primary)
 	if s.To != "" {
-		line = fmt.Sprintf("%s is failing over from %s to %s: %d of %s drained.", s.Namespace, s.Primary, s.To, s.Drained, counted(int64(s.Topics), "topic", "topics"))
+		line = fmt.Sprintf("%s is failing over from %s to %s: %d of %s drained.", s.Namespace, s.Primary, s.To, s.Drained, counted(s.Topics, "topic"))
 	} else if !s.Writable {
 		line += " It has not confirmed that."
 	}

@@ -122,7 +122,7 @@ func runImport(cmd *cobra.Command, o migrate.Options) error {
 		t.row("Schema versions", r.SchemaVersions)
 		t.row("Subscriptions", r.Subscriptions)
 		t.row("Added", fmt.Sprintf("%s in %s (%s) in %.1f s",
-			counted(r.Messages, "message", "messages"), counted(r.Entries, "entry", "entries"), humanize.Bytes(uint64(r.Bytes)), r.Seconds))
+			counted(r.Messages, "message"), counted(r.Entries, "entry"), humanize.Bytes(uint64(r.Bytes)), r.Seconds))
 		t.end()
 		for _, note := range r.Notes {
 			fmt.Fprintln(w, "Note:", printable(note))

@@ -117,7 +117,7 @@ func printSteering(w io.Writer, m client.Map) {
 	}
 	state += fmt.Sprintf("; %s planned %v ago", m.Leader, age(m.Planned))
 	if m.WaitingMoves > 0 {
-		state += ", and holds back " + counted(int64(m.WaitingMoves), "move", "moves")
+		state += ", and holds back " + counted(m.WaitingMoves, "move")
 	}
 	t.row("Scheduler", state)
 	t.row("Topics", fmt.Sprintf("%s active, %s pinned", humanize.Comma(int64(m.ActiveTopics)), humanize.Comma(int64(m.Pins))))
@@ -126,7 +126,7 @@ func printSteering(w io.Writer, m client.Map) {
 		t.row("Bill", fmt.Sprintf("%s, with %s between regions", formatBill(m.Totals.Bill), formatByteRate(m.Totals.EgressBytes)))
 	}
 	if m.Forecast.Models > 0 {
-		t.row("Forecast", fmt.Sprintf("%d of %s in use; the rest do no better than \"same as now\"", m.Forecast.Trusted, counted(int64(m.Forecast.Models), "model", "models")))
+		t.row("Forecast", fmt.Sprintf("%d of %s in use; the rest do no better than \"same as now\"", m.Forecast.Trusted, counted(m.Forecast.Models, "model")))
 	}
 	t.end()
 }

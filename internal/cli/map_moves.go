@@ -57,7 +57,7 @@ func printPlan(w io.Writer, plan pilot.Plan, whatIfs []string) {
 	total := len(plan.Moves) + plan.Unlisted
 	summary := "No move is worth making."
 	if total > 0 {
-		summary = counted(int64(total), "topic", "topics") + " would move."
+		summary = counted(total, "topic") + " would move."
 	}
 	if len(whatIfs) > 0 {
 		fmt.Fprintln(w, "What if", printable(strings.Join(whatIfs, " and "))+"?")
@@ -143,7 +143,7 @@ func printMoves(w io.Writer, moves []scheduler.Moved) {
 	for _, m := range slices.Backward(moves) {
 		topic := shortTopic(m.Topic)
 		if m.Others > 0 {
-			topic += " and " + counted(int64(m.Others), "other", "others")
+			topic += " and " + counted(m.Others, "other")
 		}
 		t.row(m.Time.UTC().Format(time.RFC3339), topic, cmp.Or(m.From, none), m.To, m.Reason, m.Why)
 	}

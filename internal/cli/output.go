@@ -10,7 +10,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -96,9 +96,6 @@ func spin(stderr io.Writer, doing string) (stop func()) {
 }
 
 // counted gives a number with its noun: "1 line", "1,024 lines".
-func counted(n int64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(n) + " " + many
+func counted[N ~int | ~int32 | ~int64 | ~uint32 | ~uint64](n N, noun string) string {
+	return english.Plural(int(n), noun, "")
 }

@@ -141,12 +141,12 @@ func runPerf(cmd *cobra.Command, api *client.Client, o *perf.Options, verb strin
 	}
 	return errors.Join(err, report(cmd, result, func(w io.Writer) {
 		t, latency := newTable(w), result.Latency
-		t.row(verb, fmt.Sprintf("%s (%s) in %.2f s", counted(result.Messages, "message", "messages"), humanize.Bytes(uint64(result.Bytes)), result.Seconds))
+		t.row(verb, fmt.Sprintf("%s (%s) in %.2f s", counted(result.Messages, "message"), humanize.Bytes(uint64(result.Bytes)), result.Seconds))
 		t.row("Rate", fmt.Sprintf("%s messages/s, %s/s", humanize.Comma(int64(result.MessagesPerSecond)), humanize.Bytes(uint64(result.BytesPerSecond))))
 		t.row("Latency", fmt.Sprintf("p50 %.2f ms, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f", latency.P50, latency.P90, latency.P99, latency.P999, latency.Max))
 		t.row("Longest pause", fmt.Sprintf("%.1f ms", result.LongestPause))
 		if result.Reconnects > 0 {
-			t.row("Reconnects", fmt.Sprintf("%d, with %s repeated", result.Reconnects, counted(result.Repeated, "message", "messages")))
+			t.row("Reconnects", fmt.Sprintf("%d, with %s repeated", result.Reconnects, counted(result.Repeated, "message")))
 		}
 		t.end()
 	}))

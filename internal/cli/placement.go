@@ -87,15 +87,15 @@ func printServing(t table, suffix string, p client.Placement) {
 			text = "home " + formatOwner(s.Home)
 		}
 		if s.Backlog != nil {
-			text += ", backlog " + counted(int64(*s.Backlog), "entry", "entries")
+			text += ", backlog " + counted(*s.Backlog, "entry")
 		}
 		t.row("Subscription "+s.Name+suffix, text)
 	}
 }
 
 func formatShadow(s shadow.Status) string {
-	text := fmt.Sprintf("%s in %s: %s, %s, %s", s.Node, s.Region, counted(int64(s.Relays), "relay", "relays"),
-		counted(int64(len(s.Homes)), "home", "homes"), counted(int64(s.Readers), "reader", "readers"))
+	text := fmt.Sprintf("%s in %s: %s, %s, %s", s.Node, s.Region, counted(s.Relays, "relay"),
+		counted(len(s.Homes), "home"), counted(s.Readers, "reader"))
 	switch {
 	case s.Copy == nil:
 		return text
@@ -104,7 +104,7 @@ func formatShadow(s shadow.Status) string {
 	case s.Copy.Via != "":
 		text += ", fed by way of " + s.Copy.Via
 	}
-	return text + ", " + counted(int64(s.Copy.Lag), "entry", "entries") + " behind"
+	return text + ", " + counted(s.Copy.Lag, "entry") + " behind"
 }
 
 func formatTrailing(r client.Range) string { return formatHolders(r) + " (trailing copy)" }

@@ -228,7 +228,7 @@ func (p *publisher) send(ctx context.Context, stop func(), input io.Reader) (err
 func (p *publisher) conclude(cmd *cobra.Command, topic names.Topic, took time.Duration, err error) error {
 	_ = p.bar.Clear() // cosmetic
 	acked, bytes := p.acked.Load(), p.ackedBytes.Load()
-	lines := counted(acked, "line", "lines")
+	lines := counted(acked, "line")
 	if wantsJSON(cmd) {
 		value := map[string]any{"topic": topic, "messages": acked, "bytes": bytes, "seconds": took.Seconds(), "complete": err == nil}
 		err = errors.Join(err, report(cmd, value, nil))
@@ -239,7 +239,7 @@ func (p *publisher) conclude(cmd *cobra.Command, topic names.Topic, took time.Du
 		return nil
 	}
 	if unsure := p.sent.Load() - acked; unsure > 0 {
-		return fmt.Errorf("%w\nAcknowledged: the first %s. Of the next %s, some may be stored too", err, lines, counted(unsure, "line", "lines"))
+		return fmt.Errorf("%w\nAcknowledged: the first %s. Of the next %s, some may be stored too", err, lines, counted(unsure, "line"))
 	}
 	return fmt.Errorf("%w\nAcknowledged: the first %s. Nothing after that was sent", err, lines)
 }

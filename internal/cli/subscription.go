@@ -97,9 +97,9 @@ func newSubscriptionDescribeCommand() *cobra.Command {
 			t.row("Subscription", s.Name)
 			t.row("Type", s.Type)
 			t.row("Durable", s.Durable)
-			t.row("Backlog", counted(int64(s.Backlog), "entry", "entries")+", "+byteSize(s.BacklogBytes).String())
-			t.row("Unacknowledged", counted(s.Unacked, "message", "messages"))
-			t.row("Delayed", counted(int64(s.Delayed), "entry", "entries"))
+			t.row("Backlog", counted(s.Backlog, "entry")+", "+byteSize(s.BacklogBytes).String())
+			t.row("Unacknowledged", counted(s.Unacked, "message"))
+			t.row("Delayed", counted(s.Delayed, "entry"))
 			t.row("Properties", formatProperties(s.Properties))
 			t.row("Home", cmp.Or(s.Home, none))
 			for _, c := range s.Consumers {

@@ -123,7 +123,7 @@ func newTopicDescribeCommand() *cobra.Command {
 			if d.Partitions > 0 {
 				t.row("Partitions", d.Partitions)
 			}
-			t.row("Stored", fmt.Sprintf("%s in %s", byteSize(d.Bytes), counted(int64(d.Entries), "entry", "entries")))
+			t.row("Stored", fmt.Sprintf("%s in %s", byteSize(d.Bytes), counted(d.Entries, "entry")))
 			policyRows(t, policies)
 			for _, p := range d.Producers {
 				t.row("Producer", p)

@@ -57,7 +57,7 @@ func printStats(w io.Writer, topic names.Topic, s client.TopicStats) {
 	t.row("Topic", topic)
 	t.row("In", formatFlow(s.RateIn, s.ThroughputIn))
 	t.row("Out", formatFlow(s.RateOut, s.ThroughputOut))
-	t.row("Stored", fmt.Sprintf("%s in %s", byteSize(s.StorageSize), counted(int64(s.Entries), "entry", "entries")))
+	t.row("Stored", fmt.Sprintf("%s in %s", byteSize(s.StorageSize), counted(s.Entries, "entry")))
 	if s.OffloadedSize > 0 {
 		t.row("Of that in S3", byteSize(s.OffloadedSize))
 	}
@@ -73,7 +73,7 @@ func printStats(w io.Writer, topic names.Topic, s client.TopicStats) {
 		if link.Connected {
 			state = "out " + formatFlow(link.RateOut, link.ThroughputOut) + "; in " + formatFlow(link.RateIn, link.ThroughputIn)
 		}
-		t.row("Link "+cluster, state+"; "+counted(int64(link.Backlog), "entry", "entries")+" behind")
+		t.row("Link "+cluster, state+"; "+counted(link.Backlog, "entry")+" behind")
 	}
 	t.end()
 	if len(s.Subscriptions) == 0 {

@@ -48,7 +48,7 @@ func newLinkVerifyCommand() *cobra.Command {
 		if err := report(cmd, found, func(w io.Writer) { printVerification(w, found) }); err != nil || found.Verified {
 			return err
 		}
-		return fmt.Errorf("%s is not verified: %s", args[0], counted(int64(found.ProblemCount), "problem", "problems"))
+		return fmt.Errorf("%s is not verified: %s", args[0], counted(found.ProblemCount, "problem"))
 	})
 }
 
@@ -72,7 +72,7 @@ func printVerification(w io.Writer, found proof.Report) {
 	}
 	t.end()
 	for _, s := range found.Scans {
-		fmt.Fprintf(w, "%s read %s again (%s).\n", printable(s.Cluster), counted(int64(s.Entries), "entry", "entries"), byteSize(s.Bytes))
+		fmt.Fprintf(w, "%s read %s again (%s).\n", printable(s.Cluster), counted(s.Entries, "entry"), byteSize(s.Bytes))
 	}
 	if found.Verified {
 		fmt.Fprintf(w, "\n%s is verified.\n", printable(string(found.Namespace)))
@@ -147,7 +147,7 @@ func newLinkWatermarkCommand() *cobra.Command {
 			return fmt.Errorf("%s was not complete up to %s within %s", ns, q.Wait.UTC().Format(time.RFC3339), *timeout)
 		}
 		if found.GapEntries > 0 && !*allowGaps {
-			return fmt.Errorf("%s will never arrive; --allow-gaps accepts that", counted(int64(found.GapEntries), "entry", "entries"))
+			return fmt.Errorf("%s will never arrive; --allow-gaps accepts that", counted(found.GapEntries, "entry"))
 		}
 		return nil
 	})

@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -147,8 +149,8 @@ func (r *Roster) checkRemaining(members map[string]netmap.Member, going []string
 				ErrRefused, ns, allowed.Regions)
 		}
 		if p, err := r.options.Catalog.Policies(ns); err == nil && p.Durability.Regions > len(regions) {
-			return fmt.Errorf("%w: namespace %s has durability %s, and %d region(s) with stores would be left; add a region or change the namespace first",
-				ErrRefused, ns, p.Durability, len(regions))
+			return fmt.Errorf("%w: namespace %s has durability %s, and %s with stores would be left; add a region or change the namespace first",
+				ErrRefused, ns, p.Durability, english.Plural(len(regions), "region", ""))
 		}
 	}
 	return nil
@@ -184,12 +186,13 @@ func (r *Roster) remove(ctx context.Context, member netmap.Member, removal Remov
 	switch {
 	case member.Draining && held == (scheduler.Holdings{}):
 	case !removal.Force:
-		return fmt.Errorf("%w: node %s is not drained: it has %d topic(s) and %d segment(s)", ErrRefused, member.Name, held.Topics, held.Segments)
+		return fmt.Errorf("%w: node %s is not drained: it has %s and %s", ErrRefused, member.Name,
+			english.Plural(held.Topics, "topic", ""), english.Plural(held.Segments, "segment", ""))
 	case node != nil && node.Presence != netmap.Absent:
 		return fmt.Errorf("%w: node %s is running; only one that is down is removed without draining", ErrRefused, member.Name)
 	case held.Sole > 0 && !removal.LoseData:
-		return fmt.Errorf("%w: %d segment(s) cannot be recovered without node %s; start it again, or give them up with: longhaul node remove %[3]s --force --lose-data",
-			ErrRefused, held.Sole, member.Name)
+		return fmt.Errorf("%w: %s cannot be recovered without node %s; start it again, or accept the loss with: longhaul node remove %[3]s --force --lose-data",
+			ErrRefused, english.Plural(held.Sole, "segment", ""), member.Name)
 	}
 	// The node stops when its entry goes, and etcd may need its vote until then.
 	if member.Has(netmap.Meta) {

@@ -36,6 +36,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
@@ -206,7 +208,7 @@ func (p *Pilot) Conditions() (conditions []health.Condition) {
 		if !n.ShortSince.IsZero() && time.Since(n.ShortSince) >= shortGrace {
 			conditions = append(conditions, health.Condition{
 				Code: health.RegionOverCapacity, Severity: health.Warning, Subject: n.Region, Since: n.ShortSince,
-				Problem: fmt.Sprintf("region %s has %d broker(s), and needs %d for the topics that belong there", n.Region, n.Have, n.Need.Need),
+				Problem: fmt.Sprintf("region %s has %s, and needs %d for the topics that belong there", n.Region, english.Plural(n.Have, "broker", ""), n.Need.Need),
 				Advice:  "Add brokers there. Until then its brokers are overloaded, or some topics are served from further away.",
 			})
 		}
@@ -232,7 +234,7 @@ func (p *Pilot) pinConditions() []health.Condition {
 	}
 	return []health.Condition{{
 		Code: health.PinNotKept, Severity: health.Warning, Subject: "cluster", Since: p.broken,
-		Problem: fmt.Sprintf("%d pin(s) cannot be kept, among them that of %s: %s", count, example.Topic, example.Broken),
+		Problem: fmt.Sprintf("%s cannot be kept, such as that of %s: %s", english.Plural(count, "pin", ""), example.Topic, example.Broken),
 		Advice:  "The topics are served elsewhere, and return by themselves when they can. Or remove the pins with `longhaul topic unpin`.",
 	}}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/log"
@@ -48,8 +49,8 @@ func place(v *netmap.View, w wish, key string, avoid []segment.StoreID) (placeme
 			return placement{rule: g.rule, ensemble: ensemble, full: full}, nil
 		}
 	}
-	return placement{}, fmt.Errorf("durability %s needs %s, and only %d store(s) in %d region(s) can be used",
-		w.durability, g.rule, len(ensemble), regionsOf(ensemble))
+	return placement{}, fmt.Errorf("durability %s needs %s, and only %s in %s can be used",
+		w.durability, g.rule, english.Plural(len(ensemble), "store", ""), english.Plural(regionsOf(ensemble), "region", ""))
 }
 
 // pick chooses stores one by one. It prefers, in this order: a region that has

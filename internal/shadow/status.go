@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -129,6 +131,6 @@ func (r *Router) Conditions() []health.Condition {
 	if count == 0 {
 		return nil
 	}
-	condition.Problem = fmt.Sprintf("%d topic(s) that are consumed in region %s get nothing from their owners, among them %s", count, r.here, example)
+	condition.Problem = fmt.Sprintf("consumers in region %s get nothing from the owners of %s, such as %s", r.here, english.Plural(count, "topic", ""), example)
 	return []health.Condition{condition}
 }

@@ -108,7 +108,7 @@ func (b metadata) Forget(_ segment.LogID, revision int64, segments []log.Segment
 	b.toEtcd.send(func() {
 		err := errConflict
 		if revision == e.revision() {
-			w.tracef("etcd forgets %d segment(s) for %s", len(segments), b.name)
+			w.tracef("etcd forgets %d segments for %s", len(segments), b.name)
 			for _, gone := range segments {
 				e.sealed = slices.DeleteFunc(e.sealed, func(s log.Segment) bool { return s.First == gone.First })
 			}

@@ -82,7 +82,7 @@ func (w *world) checkHeld(s *log.Segment, r *segment.Record) {
 		}
 	}
 	if s.Rule != w.rule && s.Rule != w.fallback || !enough(s.Rule, holders) {
-		w.failf("confirmed record %q needs %v, and is synced on %d store(s) of segment %s", r.Body, s.Rule, len(holders), describe(s))
+		w.failf("confirmed record %q needs %v, and is synced on %d of the stores of segment %s", r.Body, s.Rule, len(holders), describe(s))
 	}
 }
 

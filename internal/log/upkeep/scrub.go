@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -105,7 +107,7 @@ func (k *Keeper) Conditions() []health.Condition {
 	return []health.Condition{{
 		Code: health.SegmentsDamaged, Severity: health.Critical, Subject: string(k.Store.ID()),
 		Since:   slices.MinFunc(slices.Collect(maps.Values(k.rotten)), time.Time.Compare),
-		Problem: fmt.Sprintf("%d segment(s) are damaged on this store's disk, and no other store has supplied them yet", len(k.rotten)),
+		Problem: fmt.Sprintf("this store's disk has %s that no other store has replaced yet", english.Plural(len(k.rotten), "damaged segment", "")),
 		Advice:  "Check the disk, and bring back any store that is down. Damaged messages are never delivered.",
 	}}
 }
