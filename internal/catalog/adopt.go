@@ -72,6 +72,8 @@ func (c *Catalog) Adopt(ctx context.Context, id segment.LogID, label Label) (nam
 	if index >= 0 {
 		if parent.Revision == 0 {
 			parent.Value = d
+		} else if label.Lineage != nil && label.Lineage.Erasures > c.LineageOf(parent.Value).Erasures {
+			parent.Value.Lineage = label.Lineage
 		}
 		parent.Value.Partitions, parent.Value.Deleting = max(parent.Value.Partitions, label.Partitions), false
 		ops, d.Lineage = append(ops, c.topics.Put(whole.Path(), parent.Value)), nil

@@ -71,6 +71,9 @@ type Lineage struct {
 	Born int64 `json:"born"`
 	// Remade says that its cluster had deleted a topic of that name before.
 	Remade bool `json:"remade,omitempty"`
+	// Erasures is the Counter of the name's Erasure when the topic was made. The topic
+	// says so itself, because a cache may lack that Erasure, and a restore may lose it.
+	Erasures uint64 `json:"erasures,omitempty"`
 }
 
 // LineageOf returns the Lineage of one of this cluster's topics.
@@ -81,14 +84,18 @@ func (c *Catalog) LineageOf(d Definition) Lineage {
 	return Lineage{Cluster: c.cluster, Born: int64(d.Created) * 1000}
 }
 
-// noteRemade gives a Lineage to a new topic whose name has a tombstone.
+// noteRemade gives a Lineage to a new topic whose name has a tombstone or an Erasure.
 func (c *Catalog) noteRemade(ctx context.Context, name names.Topic, d *Definition) error {
 	if d.Lineage != nil || !c.EverRouted(name) {
 		return nil
 	}
-	_, found, err := c.Tombstone(ctx, name)
-	if found {
-		d.Lineage = &Lineage{Cluster: c.cluster, Born: time.Now().UnixMilli(), Remade: true}
+	_, buried, err := c.Tombstone(ctx, name)
+	if err != nil {
+		return err
+	}
+	erasure, err := fetch(ctx, c.erasures, name.Path())
+	if buried || erasure.Revision != 0 {
+		d.Lineage = &Lineage{Cluster: c.cluster, Born: time.Now().UnixMilli(), Remade: buried, Erasures: erasure.Value.Counter}
 	}
 	return err
 }
@@ -110,12 +117,16 @@ type Erasure struct {
 	Of Lineage `json:"of"`
 }
 
-// means reports whether a topic that was made in ignorance of the Erasure must go.
+// means reports whether a topic must go, which only one made in ignorance of it can.
 // Clocks decide only for one that another cluster made on its own, and one that
 // replaced a deleted topic has the benefit of their doubt.
 func (e Erasure) means(l Lineage) bool {
 	switch born := l.Born / 1000; {
-	case l == e.Of || l.Cluster == e.By:
+	case l == e.Of:
+		return true
+	case l.Erasures >= e.Counter:
+		return false
+	case l.Cluster == e.By:
 		return true
 	case l.Remade:
 		return born+clockSlack < int64(e.At)

@@ -36,3 +36,40 @@ func TestErasureHidesATopicThatTheCacheStillHas(t *testing.T) {
 	require.Zero(t, d)
 	require.Equal(t, half, erasure)
 }
+
+func TestErasureSparesALaterTopicAfterARestore(t *testing.T) {
+	for name, partitions := range map[string]int{"plain": 0, "partitioned": 1} {
+		t.Run(name, func(t *testing.T) {
+			lost, ctx := open(t), t.Context()
+			restored, err := catalog.Open(ctx, metatest.New(t), "east")
+			require.NoError(t, err)
+			log := orders
+			if partitions > 0 {
+				log = orders.Partition(0)
+			}
+			for _, c := range []*catalog.Catalog{lost, restored} {
+				require.NoError(t, c.SetRoutes(ctx, orders.Namespace(), catalog.Mesh("east", "west")))
+				require.NoError(t, c.CreateTopic(ctx, orders, partitions))
+			}
+			require.NoError(t, lost.DeleteEverywhere(ctx, orders))
+			require.NoError(t, lost.CreateTopic(ctx, orders, partitions))
+			d, err := lost.Resolve(ctx, log, true)
+			require.NoError(t, err)
+			label := lost.Label(log, d)
+			label.Created++ // so that it differs from the first topic's, however fast this runs
+			label.LedgerBase += 1000
+			_, err = restored.Adopt(ctx, d.Log, label)
+			require.NoError(t, err)
+
+			erasure := lost.Erasure(orders)
+			require.NoError(t, restored.Erase(ctx, orders, erasure), "the other cluster tells of it again")
+			kept, err := restored.Resolve(ctx, log, false)
+			require.NoError(t, err)
+			require.Equal(t, d.Log, kept.Log)
+
+			erasure.Counter++
+			require.NoError(t, restored.Erase(ctx, orders, erasure))
+			require.Zero(t, restored.Whole(orders), "a later erasure still takes it")
+		})
+	}
+}

@@ -90,8 +90,18 @@ func (p *peer) open(f *flow, s *source) error {
 
 func (p *peer) offer(s *source) ([]byte, error) {
 	t := s.topic
-	// A flow outlives its topic for a moment, and must not have it made again elsewhere.
 	shape, exists := p.m.shapeOf(t.Name())
+	if shape.Erasures < shape.Lineage.Erasures {
+		// The cache has the topic before the erasure that it follows. Offered so, its
+		// entries would join the old copy, and be erased with that.
+		ctx, cancel := context.WithTimeout(p.ctx, stepTimeout)
+		defer cancel()
+		if err := p.m.o.Meta.Sync(ctx); err != nil {
+			return nil, err
+		}
+		shape, exists = p.m.shapeOf(t.Name())
+	}
+	// A flow outlives its topic for a moment, and must not have it made again elsewhere.
 	if d, _ := p.m.o.Catalog.Cached(t.Name()); !exists || d.Log != t.Origin().Log {
 		return nil, fmt.Errorf("%w: %s", catalog.ErrTopicNotFound, t.Name())
 	}
