@@ -11,8 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/log"
@@ -67,10 +69,8 @@ func (s *Service) Reconcile(ctx context.Context, o Options) error {
 				r.noteObstacle(ctx, fmt.Sprintf("%.*s", maxText, err))
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, retryEvery) {
 			return ctx.Err()
-		case <-time.After(retryEvery):
 		}
 	}
 	return nil
@@ -364,8 +364,8 @@ func (r *reconciler) noteLosses(f *finding) {
 		start = f.head.Open.FirstOffset
 	}
 	if holes := f.rebuilt.holes; len(holes) > 0 {
-		r.note(Incomplete, f.name, f.id, "%d range(s) between offsets %d and %d are on no store; readers wait there until they are moved past",
-			len(holes), holes[len(holes)-1].FirstOffset, holes[0].End.Offset)
+		r.note(Incomplete, f.name, f.id, "no store has %s between offsets %d and %d; readers wait there until they are moved past",
+			english.Plural(len(holes), "range", ""), holes[len(holes)-1].FirstOffset, holes[0].End.Offset)
 	} else if first := f.rebuilt.sealed[0].FirstOffset; first > max(start, f.label.Start) {
 		r.note(Incomplete, f.name, f.id, "it starts at offset %d; those from %d on were freed after the snapshot, or were only on lost stores", first, max(start, f.label.Start))
 	}

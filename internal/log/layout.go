@@ -5,6 +5,8 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -113,7 +115,7 @@ type Rule struct {
 }
 
 func (r Rule) String() string {
-	return fmt.Sprintf("%d synced in %d region(s)", r.Acks, r.Regions)
+	return fmt.Sprintf("%d synced in %s", r.Acks, english.Plural(r.Regions, "region", ""))
 }
 
 func (r Rule) below(other Rule) bool { return r.Acks < other.Acks || r.Regions < other.Regions }

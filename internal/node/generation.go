@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/backup"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
@@ -195,10 +196,7 @@ func (n *Node) keepRoster() {
 	n.background(func(ctx context.Context) {
 		changed := make(chan struct{}, 1)
 		defer n.members.Watch(func(string, meta.Item[netmap.Member], meta.Item[netmap.Member]) {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			alarm.Wake(changed)
 		})()
 		for n.noteRoster(); ; n.noteRoster() {
 			select {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -91,9 +92,6 @@ func (n *Node) awaitPeers(ctx context.Context) (*admission, error) {
 			n.logger.Warn("waiting to be admitted by one of --peers; a new cluster is founded by the first of them, with --init",
 				"first", c.Peers[0], "self", n.peerAddress(), "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(knockEvery):
-		}
+		alarm.Sleep(ctx, knockEvery)
 	}
 }

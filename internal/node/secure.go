@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
@@ -102,10 +103,8 @@ func (n *Node) secure(ctx context.Context) error {
 	}
 	n.background(func(ctx context.Context) {
 		for {
-			select {
-			case <-ctx.Done():
+			if !alarm.Sleep(ctx, wait) {
 				return
-			case <-time.After(wait):
 			}
 			if wait, err = n.issueCredentials(); err != nil {
 				n.logger.Warn("cannot renew the certificate and token of --secure", "error", err)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/relay"
@@ -92,18 +93,9 @@ func (c *Copy) Close() { c.stop() }
 // Bounds returns the offsets that are known to be readable. It takes no lock.
 func (c *Copy) Bounds() (start, end uint64) { return c.start.Load(), c.end.Load() }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // connect finds the owner and opens a line. When that ends it starts again.
 func (c *Copy) connect() {
-	for ; c.ctx.Err() == nil; _ = sleep(c.ctx, retryPause) {
+	for ; c.ctx.Err() == nil; alarm.Sleep(c.ctx, retryPause) {
 		owner, err := c.subject.Owner(c.ctx)
 		if err != nil {
 			continue
@@ -253,8 +245,8 @@ func (c *Copy) CatchUp(ctx context.Context) (current bool, err error) {
 		}
 		if c.ctx.Err() != nil {
 			return false, log.ErrClosed
-		} else if err := sleep(ctx, retryPause/5); err != nil {
-			return false, errors.Join(errors.New("the topic's owner cannot be reached"), err)
+		} else if !alarm.Sleep(ctx, retryPause/5) {
+			return false, errors.Join(errors.New("the topic's owner cannot be reached"), ctx.Err())
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -146,7 +147,7 @@ func (c *Copy) readRegion(from uint64, maxBytes int, patience time.Duration) []s
 				h.trail.forget()
 			}
 		}
-		if !arriving || time.Since(start) > patience || sleep(c.ctx, pause) != nil {
+		if !arriving || time.Since(start) > patience || !alarm.Sleep(c.ctx, pause) {
 			return nil
 		}
 	}

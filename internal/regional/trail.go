@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -103,7 +104,7 @@ func (t *trail) backlog() int {
 // throttle waits while a store is far behind, so that the path's credit bounds
 // what waits for it. A store that hangs is given up.
 func (t *trail) throttle(ctx context.Context) {
-	for start := time.Now(); t != nil && t.backlog() > maxUnwritten && sleep(ctx, time.Millisecond) == nil; {
+	for start := time.Now(); t != nil && t.backlog() > maxUnwritten && alarm.Sleep(ctx, time.Millisecond); {
 		if time.Since(start) > writePatience {
 			t.forget()
 		}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
@@ -156,10 +157,7 @@ func (s *Scheduler) confinedConditions() (conditions []health.Condition) {
 func (s *Scheduler) Confine(ctx context.Context, broker *topic.Broker) {
 	changed := make(chan struct{}, 1)
 	defer s.catalog.WatchNamespaces(func(names.Namespace) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
+		alarm.Wake(changed)
 	})()
 	for again := (<-chan time.Time)(nil); ; {
 		var overdue bool

@@ -197,14 +197,14 @@ func (t *tally) conditions(since time.Time) []health.Condition {
 	if t.outside > 0 {
 		conditions = append(conditions, health.Condition{
 			Code: health.OutsideRegions, Severity: health.Warning, Subject: "cluster", Since: since,
-			Problem: fmt.Sprintf("%d segment(s), among them some of %s, still have a copy outside their namespace's allowed regions", t.outside, t.outsideTopic),
+			Problem: fmt.Sprintf("copies of %s are still outside their namespace's allowed regions, for example in %s", english.Plural(t.outside, "segment", ""), t.outsideTopic),
 			Advice:  "Each goes once the allowed regions have their copies. If the number does not fall, bring back the stores that are down, or free space on full ones.",
 		})
 	}
 	if t.lost > 0 {
 		conditions = append(conditions, health.Condition{
 			Code: health.DataLost, Severity: health.Critical, Subject: "cluster", Since: since,
-			Problem: fmt.Sprintf("%d segment(s), among them some of %s, have no whole copy left: theirs are damaged, or were on stores that have been removed", t.lost, t.lostTopic),
+			Problem: fmt.Sprintf("no whole copy is left of %s, for example in %s: the copies are damaged, or were on stores that have been removed", english.Plural(t.lost, "segment", ""), t.lostTopic),
 			Advice:  "Some of their messages cannot be read, and a topic that lost its latest segment cannot be used. Delete it to start afresh.",
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/relay"
@@ -362,7 +363,7 @@ func (h *home) end(reason error, next string) {
 				return
 			}
 		}
-		time.Sleep(retryPause)
+		alarm.Sleep(ctx, retryPause)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -120,7 +122,7 @@ func (s *Service) Conditions() []health.Condition {
 	}
 	if stuck > 0 {
 		add(health.ColdMoveFailing, health.Warning, longest.trouble.since,
-			fmt.Sprintf("%d topic(s) cannot move cold segments to S3; %s: %v", stuck, longest.topic.Name(), longest.trouble.err),
+			fmt.Sprintf("%s cannot move cold segments to S3; %s: %v", english.Plural(stuck, "topic", ""), longest.topic.Name(), longest.trouble.err),
 			checkAccess+" Nothing is lost: the segments stay on the stores, and move by themselves.")
 	}
 	for place, t := range s.unread {
@@ -139,8 +141,8 @@ func (s *Service) Conditions() []health.Condition {
 	}
 	if damaged > 0 {
 		add(health.ColdObjectsDamaged, health.Critical, oldest.since,
-			fmt.Sprintf("%d segment(s) are missing or corrupt in S3; offsets %d to %d of %s: %v",
-				damaged, oldest.segment.FirstOffset, oldest.segment.End.Offset, s.o.Catalog.TopicOf(oldest.segment.ID.Log), oldest.err),
+			fmt.Sprintf("S3 has lost or corrupted %s; offsets %d to %d of %s: %v",
+				english.Plural(damaged, "segment", ""), oldest.segment.FirstOffset, oldest.segment.End.Offset, s.o.Catalog.TopicOf(oldest.segment.ID.Log), oldest.err),
 			"Restore the objects, and check the bucket's lifecycle rules. Readers stop at the damage until then, or until they seek past it.")
 	}
 	if s.undeleted.err != nil {

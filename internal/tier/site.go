@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/tier/bucket"
@@ -125,10 +126,8 @@ func (s *site) retry(ctx context.Context, r request) error {
 		if err == nil || final && tries >= finalTries || max(outage, time.Since(firstFailure)) >= s.patience {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, pause) {
 			return err
-		case <-time.After(pause):
 		}
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -30,10 +33,7 @@ func (b *Broker) Review() {
 }
 
 func (b *Broker) wake() {
-	select {
-	case b.changed <- struct{}{}:
-	default:
-	}
+	alarm.Wake(b.changed)
 }
 
 // standDown lets go of the topics that cannot confirm while this node is cut
@@ -167,7 +167,7 @@ func (b *Broker) Conditions() []health.Condition {
 		}
 	}
 	if count > 0 {
-		stalled.Problem = fmt.Sprintf("%d topic(s) cannot confirm messages; %s", count, example)
+		stalled.Problem = fmt.Sprintf("%s cannot confirm messages; %s", english.Plural(count, "topic", ""), example)
 		conditions = append(conditions, stalled)
 	}
 	b.mu.RLock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -53,12 +54,8 @@ func (b *Broker) Owner(ctx context.Context, name names.Topic, id segment.LogID) 
 }
 
 func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(doubtPoll):
-		return nil
-	}
+	alarm.Sleep(ctx, doubtPoll)
+	return ctx.Err()
 }
 
 // Lookup returns the broker that serves a topic, or that will if a client asks

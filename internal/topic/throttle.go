@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
 
@@ -168,10 +169,7 @@ func (p *Producer) drain() {
 		h.mu.Lock()
 		h.queue.Drop(n)
 		h.bytes -= size
-		select {
-		case h.moved <- struct{}{}:
-		default:
-		}
+		alarm.Wake(h.moved)
 		h.mu.Unlock()
 		time.Sleep(min(wait, drainPoll))
 		h.mu.Lock()

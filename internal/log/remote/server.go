@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/store"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -100,10 +101,7 @@ func (a *acks) Acked(_ segment.StoreID, id segment.ID, end uint64, err error) {
 	a.batch = appendAck(a.batch, id, end, err)
 	a.mu.Unlock()
 	if first {
-		select {
-		case a.ready <- struct{}{}:
-		default:
-		}
+		alarm.Wake(a.ready)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -22,10 +23,8 @@ const (
 
 func (k *Keeper) scrub(ctx context.Context) {
 	for pause := min(firstScrub, k.ScrubEvery); ; pause = k.ScrubEvery {
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 		damaged, err := k.Store.Scrub(ctx, scrubRate)
 		if err != nil && ctx.Err() == nil {
