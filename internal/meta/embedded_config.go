@@ -81,7 +81,9 @@ func (e *Embedded) configure(o EmbeddedOptions) (cfg config.ServerConfig, err er
 		PreVote:       true,
 
 		// An entry is a whole batch, so few are kept in memory or replayed.
-		SnapshotCount:          256,
+		// After 100 entries etcd cuts the first from its log. If a start replays that one
+		// for want of a snapshot, an election can still ask for it, which halts the member.
+		SnapshotCount:          99,
 		SnapshotCatchUpEntries: 1024,
 		MaxSnapFiles:           2,
 		MaxWALFiles:            2,

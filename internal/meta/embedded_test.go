@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 )
 
@@ -66,6 +67,18 @@ func TestSurvivesSIGKILL(t *testing.T) {
 		require.ErrorContains(t, child.Wait(), "killed")
 		require.GreaterOrEqual(t, read, writes)
 	}
+}
+
+func TestAStartDoesNotReplayWhatEtcdCutsFromItsLog(t *testing.T) {
+	e := loneVoter(t)
+	s := connect(t, Options{Embedded: e})
+	for e.server.AppliedIndex() < 110 {
+		putRaw(t, s, "key", "value")
+	}
+	require.NoError(t, e.Close())
+	snapshots, err := wal.ValidSnapshotEntries(e.server.Logger(), filepath.Join(e.dir, "member", "wal"))
+	require.NoError(t, err)
+	require.Positive(t, snapshots[len(snapshots)-1].GetIndex())
 }
 
 func TestLoneVoterRecordsItsNewAddress(t *testing.T) {
