@@ -3,12 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"strings"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
-	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -22,13 +22,12 @@ const (
 // perfDriver loads Longhaul and Pulsar, with the code of longhaul perf.
 type perfDriver struct {
 	endpoints
-	admin *client.Client
 	// java, if set, runs the official Java client.
 	java *javaClient
 }
 
 func newPerfDriver(at endpoints) *perfDriver {
-	return &perfDriver{endpoints: at, admin: client.New("http://" + at.admins[0])}
+	return &perfDriver{endpoints: at}
 }
 
 func prepareLonghaul(ctx context.Context, s *settings, dir string) (*exec.Cmd, driver, error) {
@@ -149,7 +148,8 @@ func (d *perfDriver) remove(ctx context.Context, j job) error {
 		return err
 	}
 	for _, topic := range topics {
-		if err := d.admin.DeleteTopic(ctx, topic, true); err != nil {
+		// Ask follows the redirect of a Pulsar broker that does not own the topic.
+		if _, err := peers.Ask(ctx, http.MethodDelete, "http://"+d.admins[0]+"/admin/v2/"+strings.Replace(string(topic), "://", "/", 1)+"?force=true", ""); err != nil {
 			return fmt.Errorf("deleting %s: %w", topic, err)
 		}
 	}

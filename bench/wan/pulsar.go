@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -114,21 +113,7 @@ func put(ctx context.Context, at *site, path, body string) error {
 
 // ask makes a request of the admin API.
 func ask(ctx context.Context, at *site, method, path, body string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, at.adminURL()+"/admin/v2/"+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, fmt.Errorf("%s %s: %s: %s", method, request.URL, response.Status, answer)
-	}
-	return answer, err
+	return peers.Ask(ctx, method, at.adminURL()+"/admin/v2/"+path, body)
 }
 
 // pulsarDriver works Longhaul and Pulsar, with the code of longhaul perf.
