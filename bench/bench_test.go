@@ -21,15 +21,10 @@ func named(t *testing.T, names ...string) []workload {
 	return chosen
 }
 
-// untuned has one choice of client settings, and reads until it has every message.
+// untuned has one choice of client settings, and at full speed sends every message however long it takes.
 type untuned struct{ driver }
 
 func (d untuned) tunings(w workload) []tuning { return d.driver.tunings(w)[:1] }
-
-func (d untuned) consume(ctx context.Context, j job, subscription string) (perf.Result, error) {
-	j.duration = 0
-	return d.driver.consume(ctx, j, subscription)
-}
 
 func (d untuned) produce(ctx context.Context, j job) (perf.Result, error) {
 	if j.pace == 0 {

@@ -53,13 +53,15 @@ func (d *deliveries) start() {
 	if d.first.IsZero() {
 		d.job.begin()
 		d.first = time.Now()
-		time.AfterFunc(d.job.duration, func() { d.stop(errEnough) })
 	}
 }
 
 func (d *deliveries) add(messages int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.last.IsZero() {
+		time.AfterFunc(d.job.duration, func() { d.stop(errEnough) })
+	}
 	d.last = time.Now()
 	if d.messages += int64(messages); d.messages >= d.job.count {
 		d.stop(errEnough)

@@ -18,7 +18,8 @@ type driver interface {
 	create(ctx context.Context, j job) error
 	produce(ctx context.Context, j job) (perf.Result, error)
 	// consume reads and acks the job's topic from its start, through a new
-	// subscription. The rate is timed from the first delivery to the last.
+	// subscription. The job's duration counts from the first delivery, since a server
+	// may take a while to choose a consumer.
 	consume(ctx context.Context, j job, subscription string) (perf.Result, error)
 	// held counts the messages that the server holds, of which acked are expected.
 	held(ctx context.Context, j job, acked int64) (int64, error)

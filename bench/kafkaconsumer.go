@@ -45,7 +45,8 @@ func (d *kafkaDriver) consume(ctx context.Context, j job, subscription string) (
 		}
 		for {
 			fetches := clients[index].PollFetches(ctx)
-			if err := fetches.Err(); err != nil {
+			// The first group finds its coordinator still loading, and the client tries again.
+			if err := fetches.Err(); err != nil && !kerr.IsRetriable(err) {
 				return err
 			}
 			messages := 0

@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os/exec"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
@@ -133,7 +135,17 @@ func (d *perfDriver) produce(ctx context.Context, j job) (perf.Result, error) {
 func (d *perfDriver) consume(ctx context.Context, j job, subscription string) (perf.Result, error) {
 	options := d.options(j)
 	options.Connections, options.Window = j.consumers, j.consumers*j.readAhead()
-	return perf.Consume(ctx, perf.ConsumeOptions{Options: options, Subscription: subscription, Type: j.subscription})
+	options.Duration = 0
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	startClock := sync.OnceFunc(func() { time.AfterFunc(j.duration, func() { stop(errEnough) }) })
+	result, err := perf.Consume(ctx, perf.ConsumeOptions{
+		Options: options, Subscription: subscription, Type: j.subscription, Check: func([]byte) error { startClock(); return nil },
+	})
+	if errors.Is(err, perf.ErrInterrupted) && errors.Is(context.Cause(ctx), errEnough) {
+		err = nil
+	}
+	return result, err
 }
 
 // held reads every message back, which checks their order and checksums.
