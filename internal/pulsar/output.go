@@ -3,6 +3,7 @@ package pulsar
 import (
 	"context"
 	"net"
+	"runtime"
 	"sync"
 
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
@@ -17,6 +18,8 @@ const (
 	// stops reading while its PONG waits behind its sends, so this must hold the
 	// receipts of all that a client has in flight, or each waits for the other.
 	maxReplyBytes = 16 << 20
+	// resumedTogether is how many paused consumers are resumed at a time.
+	resumedTogether = 64
 	// shareFrom is the size from which writing an entry from where it lies is
 	// cheaper than copying it.
 	shareFrom = 8 << 10
@@ -118,33 +121,53 @@ func (c *conn) queueMessage(message *wire.Message, data []byte) {
 func (c *conn) write() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.out.next != nil {
-		b := c.out.next
-		c.out.next = nil
-		c.mu.Unlock()
-		err := b.writeTo(c.socket)
-		c.mu.Lock()
-		if err != nil {
-			c.close(err)
-			c.stopOutput()
-		}
-		c.out.messageBytes -= b.messageBytes
-		c.out.replyBytes -= b.replyBytes
-		b.recycle()
-		c.out.progress.Broadcast()
-		if paused := c.out.paused; len(paused) > 0 && c.out.messageBytes < maxMessageBytes {
-			c.out.paused = nil
-			for _, k := range paused {
-				k.paused = false
-			}
-			c.mu.Unlock()
-			for _, k := range paused {
-				k.handle.Resume()
-			}
-			c.mu.Lock()
+	for c.resumeSome() || c.out.next != nil {
+		if c.out.next != nil {
+			c.writeNext()
 		}
 	}
 	c.out.writing = false
+}
+
+// resumeSome resumes the consumers that have been paused longest, if there is room, and
+// reports whether it did. It lets them use that room before more are resumed: most of
+// a crowd would only find it gone. The caller holds mu, which is released meanwhile.
+func (c *conn) resumeSome() bool {
+	if len(c.out.paused) == 0 || c.out.messageBytes >= maxMessageBytes {
+		return false
+	}
+	some := c.out.paused[:min(len(c.out.paused), resumedTogether)]
+	for _, k := range some {
+		k.paused = false
+	}
+	c.out.paused = c.out.paused[len(some):]
+	more := len(c.out.paused) > 0
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	for _, k := range some {
+		k.handle.Resume()
+	}
+	if clear(some); more {
+		runtime.Gosched()
+	}
+	return true
+}
+
+// writeNext writes a batch. The caller holds mu, which is released meanwhile.
+func (c *conn) writeNext() {
+	b := c.out.next
+	c.out.next = nil
+	c.mu.Unlock()
+	err := b.writeTo(c.socket)
+	c.mu.Lock()
+	if err != nil {
+		c.close(err)
+		c.stopOutput()
+	}
+	c.out.messageBytes -= b.messageBytes
+	c.out.replyBytes -= b.replyBytes
+	b.recycle()
+	c.out.progress.Broadcast()
 }
 
 func (b *batch) writeTo(socket net.Conn) error {

@@ -38,7 +38,6 @@ func (t *Topic) checkpoint() {
 	boundTrails(t.state.trails, maxTrails)
 	body := t.state.checkpoint(t.label(), t.checkpointSize)
 	t.next = t.log.Append(body, 0, true)
-	t.appendedBytes += int64(len(body))
 	t.sinceCheckpoint, t.checkpointSize, t.holdsChanged = 0, len(body), false
 }
 

@@ -90,7 +90,8 @@ type Topic struct {
 	confirmed uint64
 	horizon   horizon
 	waiters   fifo.Queue[waiter]
-	// waiting is the weight of the waiters, and appendedBytes counts all records.
+	// waiting is the weight of the waiters, and appendedBytes counts all records but
+	// checkpoints, which stay in proportion to the rest.
 	waiting, appendedBytes int64
 	stopwatch              stopwatch
 	// due are callbacks that unlock runs; running says that a goroutine is at it.
