@@ -2,9 +2,9 @@
 // holds grows tenfold: topics, backlog, subscriptions, ack holes, delayed messages
 // and connections.
 //
-// Every size gets a new standalone node at its defaults, as a child process on
-// loopback. The cost is that process's CPU time while messages flow, so building
-// the state is left out. Every workload checks what it receives.
+// Every size gets a new standalone node as a child process on loopback, at its
+// defaults but for the limit on connections. The cost is that process's CPU time while
+// messages flow, so building the state is left out. Every workload checks what it receives.
 package main
 
 import (

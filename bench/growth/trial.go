@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +20,9 @@ import (
 
 // trialLimit ends a trial that waits for a message that never comes.
 const trialLimit = 10 * time.Minute
+
+// spareConnections leaves room for the admin API. The node's default depends on the limit on open files.
+const spareConnections = 1000
 
 // trial is one workload at one size, on a node of its own.
 type trial struct {
@@ -52,7 +56,7 @@ func (s *settings) try(ctx context.Context, scratch string, d dimension, size in
 		return r, err
 	}
 	defer os.RemoveAll(dir)
-	node, err := peers.LonghaulStandalone(s.program)
+	node, err := peers.LonghaulStandalone(s.program, "--max-connections", strconv.Itoa(size+spareConnections))
 	if err != nil {
 		return r, err
 	}
