@@ -29,6 +29,7 @@ func TestRawFrames(t *testing.T) {
 		"lookups":         testLookups,
 		"dead holders":    testDeadHolders,
 		"slow consumer":   testSlowConsumer,
+		"paused crowd":    testPausedCrowd,
 		"wide window":     testWideWindow,
 		"unread replies":  testUnreadReplies,
 		"not implemented": testNotImplemented,
