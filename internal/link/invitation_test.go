@@ -73,7 +73,7 @@ func TestRefusalsKeepTheirNamesAcrossTheLink(t *testing.T) {
 		"not-routed":        catalog.ErrNamespaceNotFound,
 		"remote-error":      topic.ErrOriginGap,
 	} {
-		require.Equal(t, name, classify(refusal("b", err)).name)
+		require.Equal(t, name, classify(refusal("b", err)).name())
 	}
-	require.Equal(t, "local-error", classify(topic.ErrFull).name)
+	require.Equal(t, "local-error", classify(topic.ErrFull).name())
 }
