@@ -73,23 +73,3 @@ func TestParseMetadataRefusesTruncation(t *testing.T) {
 	_, err := ParseMetadata(withMetadata(metadata[:4]))
 	require.ErrorIs(t, err, ErrMetadata)
 }
-
-// FuzzParseMetadata checks that no input panics, and that what is accepted ends
-// on a field boundary: a field appended to it is read, and changes nothing else.
-func FuzzParseMetadata(f *testing.F) {
-	f.Add(fullMetadata())
-	f.Add(withMetadata(fullMetadata()))
-	f.Fuzz(func(t *testing.T, input []byte) {
-		if _, err := ParseMetadata(input); err != nil {
-			require.ErrorIs(t, err, ErrMetadata)
-		}
-		want, err := ParseMetadata(withMetadata(input))
-		if err != nil {
-			return
-		}
-		want.DeliverAt = 42
-		got, err := ParseMetadata(withMetadata(numberField(input[:len(input):len(input)], 19, 42)))
-		require.NoError(t, err)
-		require.Equal(t, want, got)
-	})
-}

@@ -30,7 +30,7 @@ func decoderOf(t *testing.T, s Schema) Decoder {
 	return d
 }
 
-func protobufStruct(t *testing.T) Schema {
+func protobufStruct(t testing.TB) Schema {
 	files, err := proto.Marshal(&descriptorpb.FileDescriptorSet{
 		File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(structpb.File_google_protobuf_struct_proto)},
 	})

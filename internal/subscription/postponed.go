@@ -102,8 +102,9 @@ func (p *postponed) encode(offsets *roaring64.Bitmap) []byte {
 
 // merge adds a saved form, which counts as a change if it is news to the host.
 func (p *postponed) merge(body []byte, news bool) error {
-	d, offsets := varint.Decoder{Rest: body}, roaring64.New()
-	if err := offsets.UnmarshalBinary(d.Blob()); err != nil {
+	d := varint.Decoder{Rest: body}
+	offsets, err := ackset.ReadBitmap(d.Blob())
+	if err != nil {
 		return fmt.Errorf("delayed entries: %w", err)
 	}
 	for block := range blocksOf(offsets) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/entry"
-	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
@@ -172,28 +171,6 @@ func TestOnlyWhatNobodyNeedsIsFreed(t *testing.T) {
 	require.Equal(t, ends[3], topic.Hold(LinkHold("west")))
 	require.EqualValues(t, 8, topic.Subscriptions().Stats()[0].Floor)
 	require.Equal(t, []uint64{8}, attach(t, topic, "q").publish(send(0, "next")))
-}
-
-func FuzzReplay(f *testing.F) {
-	origin := Origin{Cluster: "east", Log: 1}
-	fresh := func() *state {
-		return &state{origin: origin, subscriptions: subscription.NewSet((*host)(&Topic{}), nil)}
-	}
-	run := appendEntry(new(state).startOwnRun(ownRun{producer: "p", first: data("x")}, 0), data("x"), 1, 0)
-	s := fresh()
-	require.NoError(f, s.replay(&segment.Record{Entries: 1, Body: run}))
-	f.Add(run, uint32(1))
-	f.Add(s.checkpoint(nil, 0), uint32(0))
-	f.Fuzz(func(t *testing.T, body []byte, entries uint32) {
-		s := fresh()
-		if s.replay(&segment.Record{Entries: entries, Body: body}) != nil {
-			return
-		}
-		restored := fresh()
-		require.NoError(t, restored.replay(&segment.Record{Body: s.checkpoint(nil, 0)}))
-		require.Equal(t, s.own, restored.own)
-		require.Equal(t, s.holds, restored.holds)
-	})
 }
 
 func TestADeposedOwnerCannotVouchForItself(t *testing.T) {

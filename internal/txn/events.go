@@ -3,9 +3,8 @@ package txn
 import (
 	"fmt"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 )
 
@@ -111,13 +110,13 @@ func (m *machine) applyEvent(d *varint.Decoder) {
 			delete(m.live, number)
 		}
 	case eventOutcomes:
-		var aborted roaring64.Bitmap
-		if err := aborted.UnmarshalBinary(d.Blob()); err != nil {
+		aborted, err := ackset.ReadBitmap(d.Blob())
+		if err != nil {
 			d.Err = fmt.Errorf("the list of aborted transactions: %w", err)
 			d.Fail()
 			return
 		}
-		m.aborted.Or(&aborted)
+		m.aborted.Or(aborted)
 	default:
 		d.Fail()
 	}

@@ -36,7 +36,7 @@ func data(metadata, payload []byte) []byte {
 	return append([]byte{0x0e, 0x01, 0, 0, 0, 0}, sized(metadata, payload)...)
 }
 
-func compressed(t *testing.T, plain []byte) map[int][]byte {
+func compressed(t testing.TB, plain []byte) map[int][]byte {
 	block := make([]byte, lz4.CompressBlockBound(len(plain)))
 	n, err := lz4.CompressBlock(plain, block, nil)
 	require.NoError(t, err)

@@ -39,6 +39,26 @@ func (n node) item(i int) (key, value []byte) {
 	return n[from : from+KeySize], n[from+KeySize : to]
 }
 
+// sound says whether every item lies within the node, and every child before it.
+func (n node) sound(at extent) bool {
+	if len(n) < nodeFooter {
+		return false
+	}
+	starts := len(n) - nodeFooter - 2*n.count()
+	if starts < 0 {
+		return false
+	}
+	for i, to := n.count()-1, starts; i >= 0; i-- {
+		from := int(binary.LittleEndian.Uint16(n[starts+2*i:]))
+		size := to - from - KeySize
+		if size < 0 || !n.leaf() && (size != 8 || extent(binary.LittleEndian.Uint64(n[to-8:])).offset() >= at.offset()) {
+			return false
+		}
+		to = from
+	}
+	return true
+}
+
 // search returns the index of the first item at or after key.
 func (n node) search(key *Key) int {
 	return sort.Search(n.count(), func(i int) bool {
@@ -91,8 +111,8 @@ func (r *run) load(at extent, scratch *[]byte) (node, error) {
 		}
 		return nil, err
 	}
-	if !intact(n) {
-		return nil, fmt.Errorf("%w: bad checksum in run %d at byte %d", ErrCorrupt, r.number, at.offset())
+	if !intact(n) || !n.sound(at) {
+		return nil, fmt.Errorf("%w: bad node in run %d at byte %d", ErrCorrupt, r.number, at.offset())
 	}
 	if !n.leaf() || at == r.root {
 		n = bytes.Clone(n)

@@ -115,6 +115,9 @@ func (t *Table) readManifest() error {
 		return fmt.Errorf("%w: bad manifest", ErrCorrupt)
 	}
 	b = b[len(manifestMagic) : len(b)-4]
+	if len(b) < 4 || int64(binary.LittleEndian.Uint32(b)) > int64(len(b)-4)/16 {
+		return fmt.Errorf("%w: the manifest is cut short", ErrCorrupt)
+	}
 	count := binary.LittleEndian.Uint32(b)
 	for b = b[4:]; count > 0; count, b = count-1, b[16:] {
 		r := &run{number: binary.LittleEndian.Uint64(b), root: extent(binary.LittleEndian.Uint64(b[8:]))}

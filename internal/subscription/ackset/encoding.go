@@ -68,8 +68,8 @@ func (s *Set) Merge(saved []byte) error {
 }
 
 func (s *Set) mergeBitmap(saved []byte) error {
-	acked := roaring64.New()
-	if err := acked.UnmarshalBinary(saved); err != nil {
+	acked, err := ReadBitmap(saved)
+	if err != nil {
 		return fmt.Errorf("ack set's bitmap: %w", err)
 	}
 	if acked.GetCardinality() < uint64(len(s.batches)) {
@@ -109,4 +109,14 @@ func (s *Set) mergeBatches(saved []byte) error {
 		return fmt.Errorf("ack set is followed by %d stray bytes", len(saved))
 	}
 	return nil
+}
+
+// ReadBitmap reads a saved bitmap. The library takes its input on trust, and
+// may later panic or loop on one that it is not asked to validate.
+func ReadBitmap(saved []byte) (*roaring64.Bitmap, error) {
+	bitmap := roaring64.New()
+	if err := bitmap.UnmarshalBinary(saved); err != nil {
+		return nil, err
+	}
+	return bitmap, bitmap.Validate()
 }
