@@ -222,11 +222,13 @@ func receive(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error
 	if limit == 0 {
 		return nil, nil
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, refuse(errTooLarge, "the body is larger than %d bytes", limit)
+	if r.ContentLength <= limit {
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); !tooLarge {
+			return body, badBody(err)
+		}
 	}
-	return body, badBody(err)
+	return nil, refuse(errTooLarge, "the body is larger than %d bytes", limit)
 }
 
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {

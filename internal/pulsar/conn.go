@@ -150,6 +150,8 @@ func (c *conn) read() error {
 	for {
 		if err := reader.Fill(); errors.Is(err, os.ErrDeadlineExceeded) {
 			return fmt.Errorf("no CONNECT within %v", handshakeTimeout)
+		} else if errors.Is(err, wire.ErrTooLarge) {
+			return c.dismiss(err)
 		} else if err != nil {
 			return err
 		}
@@ -269,6 +271,21 @@ func (c *conn) maxEntry() int { return c.maxFrame() - 128 }
 
 // maxFrame is the largest frame in either direction.
 func (c *conn) maxFrame() int { return c.maxMessage + wire.FramePadding }
+
+// maxProperties bounds what a producer or consumer says of itself, which is kept
+// while it is attached, and shown in stats.
+const maxProperties = 16 << 10
+
+func checkProperties(whose string, properties []*pb.Property) error {
+	size := 0
+	for _, property := range properties {
+		size += len(property.GetKey()) + len(property.GetValue()) + 2
+	}
+	if size > maxProperties {
+		return fmt.Errorf("%w: the %s's properties take %d bytes; the limit is %d", errNotAllowed, whose, size, maxProperties)
+	}
+	return nil
+}
 
 func propertyMap(properties []*pb.Property) map[string]string {
 	if len(properties) == 0 {

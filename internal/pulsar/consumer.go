@@ -72,7 +72,7 @@ func (k *consumer) identify(r *pb.Subscribe) (err error) {
 	if name := r.GetConsumerName(); name != "" {
 		err = names.CheckText("consumer", name)
 	}
-	return errors.Join(err, names.CheckText("subscription", k.subscription))
+	return errors.Join(err, names.CheckText("subscription", k.subscription), checkProperties("consumer", r.Properties))
 }
 
 // addConsumer reserves the consumer's id. A request that repeats one that has

@@ -126,7 +126,7 @@ func (p *producer) identify(r *pb.Producer) (err error) {
 	if p.name = r.GetName(); p.name == "" {
 		p.name = p.conn.server.generateName()
 	}
-	return names.CheckText("producer", p.name)
+	return errors.Join(names.CheckText("producer", p.name), checkProperties("producer", r.Properties))
 }
 
 // addProducer reserves the producer's id. If the request repeats one that has

@@ -44,7 +44,9 @@ func testBadFrames(t *testing.T, r *rig, topic string) {
 		"it announces 100000 bytes": binary.BigEndian.AppendUint32(nil, 100_000),
 	} {
 		c := dial(t, r.ServiceURL())
-		c.write(frame)
+		if c.write(frame); strings.HasPrefix(reason, "it announces") {
+			c.expectError(pb.Code_NotAllowedError, reason)
+		}
 		c.expectClosed()
 		r.log.await(t, reason)
 	}
@@ -58,7 +60,9 @@ func testBadFrames(t *testing.T, r *rig, topic string) {
 		"cumulative ACK with 0 message":   (&wire.Ack{Cumulative: true}).Append(nil),
 	} {
 		c := connect(t, r.ServiceURL())
-		c.write(frame)
+		if c.write(frame); strings.HasPrefix(reason, "it announces") {
+			c.expectError(pb.Code_NotAllowedError, reason)
+		}
 		c.expectClosed()
 		r.log.await(t, reason)
 	}

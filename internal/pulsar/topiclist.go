@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 
 const (
 	maxPatternLength = 1024
+	maxPatternSize   = 2048
 	// nameOverhead is the most that a name takes in a frame beyond its text.
 	nameOverhead = 3
 )
@@ -47,11 +49,34 @@ func compilePattern(text string) (*regexp.Regexp, error) {
 	if before, after, found := strings.Cut(text, "://"); found {
 		text = strings.TrimSuffix(strings.TrimSuffix(before, names.NonPersistent), names.Persistent) + after
 	}
-	pattern, err := regexp.Compile(`^(?:` + text + `)$`)
+	// It is parsed alone first, or "a)|(b" would slip out from between the anchors.
+	tree, err := syntax.Parse(text, syntax.Perl)
+	if err == nil && expandedSize(tree) > maxPatternSize {
+		return nil, fmt.Errorf("%w: the pattern has %d elements when its repeats are written out; the limit is %d", errNotAllowed, expandedSize(tree), maxPatternSize)
+	}
+	var pattern *regexp.Regexp
+	if err == nil {
+		pattern, err = regexp.Compile(`^(?:` + text + `)$`)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: the pattern is not in RE2 syntax: %w", errNotAllowed, err)
 	}
 	return pattern, nil
+}
+
+// expandedSize counts the characters and classes in a pattern, with each x{n} as n.
+// The memory that it takes, and the time to match each name, grow with that.
+func expandedSize(tree *syntax.Regexp) (size int) {
+	if tree.Op == syntax.OpLiteral {
+		return len(tree.Rune)
+	}
+	for _, part := range tree.Sub {
+		size += expandedSize(part)
+	}
+	if tree.Op == syntax.OpRepeat {
+		size *= max(tree.Min, tree.Max)
+	}
+	return max(size, 1)
 }
 
 // topicList is sorted, and fits in a frame.

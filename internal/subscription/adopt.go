@@ -104,6 +104,8 @@ func (s *Set) Install(name string, u replica.Update, acks ackset.List, gate uint
 	case sub == nil:
 		if err := s.admitSubscription(); err != nil {
 			return false, err
+		} else if err := s.reserve(describedBy(name, nil)); err != nil {
+			return false, err
 		}
 		sub = s.add(name, true)
 	}

@@ -48,12 +48,15 @@ func (p *profile) decode(body []byte) error {
 	return d.Err
 }
 
-func checkProperties(properties map[string]string) error {
-	size := 0
+func propertyBytes(properties map[string]string) (size int) {
 	for key, value := range properties {
 		size += len(key) + len(value) + 2
 	}
-	if size > maxPropertyBytes {
+	return size
+}
+
+func checkProperties(properties map[string]string) error {
+	if size := propertyBytes(properties); size > maxPropertyBytes {
 		return fmt.Errorf("%w: subscription properties take %d bytes, and the limit is %d", ErrInvalid, size, maxPropertyBytes)
 	}
 	return nil
@@ -111,6 +114,11 @@ func (s *Set) SetProperties(ctx context.Context, name string, properties map[str
 		return err
 	}
 	return s.edit(ctx, name, func(sub *subscription) error {
+		if sub.durable {
+			if err := s.reserve(propertyBytes(properties) - propertyBytes(sub.profile.properties)); err != nil {
+				return err
+			}
+		}
 		sub.profile.properties, sub.profileChanged = maps.Clone(properties), true
 		return nil
 	})

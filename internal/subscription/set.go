@@ -36,6 +36,7 @@ type Set struct {
 	// subscriptions, and restored is its value in the restored checkpoint.
 	generation, restored uint64
 	deletions            []deletion // not yet given to the host
+	described            int        // at least the bytes of names and properties; 0 if not counted
 	closed               error
 	// ended are the last transactions that ended.
 	ended       fifo.Queue[entry.Txn]
@@ -223,6 +224,11 @@ func (s *Set) open(o *Options) (*subscription, error) {
 	case sub == nil:
 		if err := s.admitSubscription(); err != nil && o.Durable {
 			return nil, err
+		}
+		if o.Durable {
+			if err := s.reserve(describedBy(o.Subscription, o.SubscriptionProperties)); err != nil {
+				return nil, err
+			}
 		}
 		sub = s.add(o.Subscription, o.Durable)
 		sub.profile.properties, sub.profile.replicated = maps.Clone(o.SubscriptionProperties), o.Replicated

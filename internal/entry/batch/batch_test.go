@@ -80,6 +80,8 @@ func TestBatchesInEveryCompression(t *testing.T) {
 			require.ErrorIs(t, err, ErrTooLarge)
 			_, err = Payload(data(proto(8, codec, 9, len(plain)+1), payload), 1<<20)
 			require.ErrorIs(t, err, ErrMalformed)
+			_, err = Payload(data(proto(8, codec, 9, 64<<20), payload[:10]), 64<<20)
+			require.ErrorContains(t, err, "10 bytes cannot decompress to")
 		}
 	}
 }

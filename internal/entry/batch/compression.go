@@ -22,6 +22,9 @@ const (
 	codecSnappy
 )
 
+// maxRatio is the most that any codec expands: 4 bytes of zstd can stand for 128 KiB.
+const maxRatio = 32 << 10
+
 var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true))
 })
@@ -36,6 +39,8 @@ func (e *envelope) plain(limit int) ([]byte, error) {
 		return nil, ErrChunk
 	case e.size > uint64(max(limit, 0)):
 		return nil, fmt.Errorf("%w: it has %d bytes when decompressed, and the limit is %d", ErrTooLarge, e.size, limit)
+	case e.size > uint64(len(e.payload))*maxRatio:
+		return nil, fmt.Errorf("%w: %d bytes cannot decompress to the %d that its metadata says", ErrMalformed, len(e.payload), e.size)
 	case e.size == 0:
 		return []byte{}, nil
 	}

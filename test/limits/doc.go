@@ -1,0 +1,2 @@
+// Package limits tries the limits in docs/limits.md on a real node, with the tag scale.
+package limits
