@@ -16,7 +16,7 @@ const prefix = "github.com/longhaul-mq/longhaul/internal/"
 // layers go from the bottom up. A package may import those of lower layers, and
 // those under its own folder's name.
 var layers = [][]string{
-	{"alarm", "fifo", "fuzztest", "health", "names", "prefetch", "sheet", "varint", "vfs"},
+	{"alarm", "budget", "fifo", "fuzztest", "health", "names", "prefetch", "sheet", "varint", "vfs"},
 	{"audit", "entry", "pki", "policy", "segment"},
 	{"store", "meta", "transport"},
 	{"netmap"},

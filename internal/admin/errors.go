@@ -10,6 +10,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/backup"
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/link"
 	"github.com/longhaul-mq/longhaul/internal/membership"
@@ -58,7 +59,7 @@ var commonStatuses = []errorStatus{
 	{http.StatusNotImplemented, []error{errUnsupported}},
 	{http.StatusBadGateway, []error{link.ErrUnreachable}},
 	{http.StatusServiceUnavailable, []error{
-		errUnavailable, auth.ErrUnavailable, meta.ErrUnavailable, topic.ErrClosed, topic.ErrFull, topic.ErrIsolated, context.DeadlineExceeded, context.Canceled,
+		errUnavailable, budget.ErrBusy, budget.ErrStalled, auth.ErrUnavailable, meta.ErrUnavailable, topic.ErrClosed, topic.ErrFull, topic.ErrIsolated, context.DeadlineExceeded, context.Canceled,
 	}},
 }
 

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
 
@@ -80,8 +82,8 @@ func readOwnBody(r *http.Request, into any) error {
 }
 
 func badBody(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, budget.ErrBusy) || errors.Is(err, budget.ErrStalled) {
+		return err
 	}
 	return refuse(errBadRequest, "the body is not the JSON that this endpoint takes: %.300s", err)
 }

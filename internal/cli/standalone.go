@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/node"
 	"github.com/longhaul-mq/longhaul/internal/shadow"
 )
@@ -57,7 +58,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&c.AdvertisePeer, "advertise-peer", "", "`host` name for peers only (default: as --advertise)")
 	flags.BoolVar(&c.Insecure, "insecure", false, "allow listeners beyond loopback without authentication")
 	flags.StringSliceVar(&s.clientRanges, "client-ranges", nil, "address `ranges` that place clients in regions, such as 10.1.0.0/16=east,10.2.0.0/16=west")
-	flags.Var((*byteSize)(&c.Memory), "memory", "memory for messages in flight and in the cache, at least 64MiB (default 1GiB)")
+	flags.Var((*byteSize)(&c.Memory), "memory", "resident memory to stay within, beside what topics and connections take; at least 64MiB (default 1GiB)")
 	flags.Var((*byteSize)(&c.MaxDisk), "max-disk", "most disk space to use, such as 50GB (default: the whole disk)")
 	flags.Var((*bandwidth)(&c.Bandwidth), "bandwidth", "what the node's network carries, such as 2.5gbit (default: its fastest interface's speed, or else 10gbit)")
 	flags.DurationVar(&c.ScrubEvery, "scrub-every", 0, "pause between two checks of all that the store holds (default 24h)")
@@ -125,6 +126,7 @@ func (s *nodeSettings) serve(cmd *cobra.Command) error {
 
 func (s *nodeSettings) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
+	budget.LimitHeap(cmp.Or(s.config.Memory, node.DefaultMemory))
 	n, err := node.Start(ctx, s.config)
 	switch {
 	case errors.Is(err, node.ErrConfig):

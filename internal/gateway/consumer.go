@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
@@ -28,6 +29,8 @@ type consumer struct {
 	// a subscription waits for that to fall.
 	prefetched atomic.Int64
 	starved    atomic.Bool
+	// account pays for those entries, the opened one and the partials.
+	account *budget.Account
 
 	// The rest belongs to run.
 	feeds []*feed
@@ -43,8 +46,8 @@ type consumer struct {
 	alarm      *time.Timer
 	armed      bool
 	assembling int // the size of the feeds' partials
+	unpacked   int // what the account has been told of those and the opened entry
 	graveyard  *publisher
-	frame      []byte
 }
 
 // command is a frame from the client.
@@ -114,6 +117,7 @@ func (c *consumer) run(s *socket) {
 			}
 		}
 		c.push()
+		c.payForUnpacked()
 		c.report()
 	}
 	// The client's last acks count, and so do the messages that are on their way to the dead-letter topic.
@@ -137,12 +141,13 @@ func (c *consumer) release() {
 			f.current.handle.Close()
 		}
 	}
+	c.account.Close()
 	close(c.released)
 }
 
 // report sends the subscriptions their acks and permits.
 func (c *consumer) report() {
-	resume := c.prefetched.Load() < maxPrefetch/2 && c.starved.Swap(false)
+	resume := c.prefetched.Load() < int64(c.prefetchLimit()/2) && c.starved.Swap(false)
 	for _, f := range c.feeds {
 		if f.flush(); f.current == nil {
 			continue

@@ -20,6 +20,8 @@ import (
 
 const (
 	maxPrefetch = 4 << 20
+	// eventBytes is what a prefetched entry takes besides its data.
+	eventBytes = 256
 	// probeWait lets a session that is ending make way for its client's next one.
 	probeWait = 200 * time.Millisecond
 )
@@ -73,8 +75,12 @@ type event struct {
 	do       func()
 }
 
+func (c *consumer) prefetchLimit() int {
+	return c.gateway.options.Memory.Allowance(minWindow, maxPrefetch)
+}
+
 func (t *tap) Room() int {
-	room := maxPrefetch - int(t.consumer.prefetched.Load())
+	room := t.consumer.prefetchLimit() - int(t.consumer.prefetched.Load())
 	if room <= 0 {
 		t.consumer.starved.Store(true)
 		t.consumer.events.post() // The room may have been made just now.
@@ -85,10 +91,12 @@ func (t *tap) Room() int {
 func (t *tap) Deliver(deliveries []subscription.Delivery) {
 	size := 0
 	for _, d := range deliveries {
-		d.Unacked, size = slices.Clone(d.Unacked), size+len(d.Data)
+		// A copy keeps alive no more than is paid for.
+		d.Data, d.Unacked, size = slices.Clone(d.Data), slices.Clone(d.Unacked), size+len(d.Data)
 		t.events = append(t.events, event{tap: t, delivery: d})
 	}
 	t.consumer.prefetched.Add(int64(size))
+	t.consumer.account.Add(size + len(deliveries)*eventBytes)
 	t.consumer.events.post(t.events...)
 	clear(t.events)
 	t.events = t.events[:0]
@@ -259,6 +267,8 @@ func (c *consumer) discard(f *feed) {
 // consumed gives back the room and the permits that a delivery took.
 func (c *consumer) consumed(e *event) {
 	c.prefetched.Add(-int64(len(e.delivery.Data)))
+	c.account.Add(-len(e.delivery.Data) - eventBytes)
+	c.account.Moved()
 	if f := e.tap.feed; f.current == e.tap {
 		for i := range e.delivery.Messages {
 			if isUnacked(e.delivery.Unacked, i) {

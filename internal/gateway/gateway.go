@@ -12,6 +12,7 @@
 // A session holds at most maxPendingBytes of messages on their way in, maxOutput of
 // frames on their way out, maxPrefetch of entries, one opened entry, maxAssembly of
 // chunks, and the ids of maxKnown messages. Each limit makes the sender wait.
+// All but the ids count in the node's pool, and the first three shrink as that fills.
 //
 // # Concurrency
 //
@@ -30,6 +31,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/schema"
@@ -44,6 +46,8 @@ const (
 	attachTimeout = 30 * time.Second
 	// farewell bounds each wait at the end of a session.
 	farewell = 3 * time.Second
+	// minWindow is what a limit on bytes falls to when memory is short.
+	minWindow = 16 << 10
 )
 
 // ErrInvalid is wrapped by the refusal of an option, a frame or a body.
@@ -60,7 +64,9 @@ type Options struct {
 	Router  *shadow.Router
 	Catalog *catalog.Catalog
 	Schemas *schema.Registry
-	Logger  *slog.Logger
+	// Memory, if set, bounds the messages of all sessions.
+	Memory *budget.Pool
+	Logger *slog.Logger
 }
 
 // Gateway serves one broker's WebSocket sessions and REST producers.

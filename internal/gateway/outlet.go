@@ -219,7 +219,7 @@ func (o *outlet) confirm(spent []topic.Receipt) []topic.Receipt {
 
 func (o *outlet) finish(m *outgoing, id messageID, err error) {
 	m.done(m, id, err)
-	o.room.Release(m.cost)
+	o.release(m)
 }
 
 func (o *outlet) fail(err error) {

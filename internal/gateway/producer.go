@@ -55,7 +55,7 @@ type producer struct {
 
 // ServeProducer runs a producer's session. An error refuses the handshake, and is for the caller to send.
 func (g *Gateway) ServeProducer(w http.ResponseWriter, r Request) error {
-	return g.serve(w, r.Request, func(ctx context.Context) (session, error) { return g.openProducer(ctx, r) })
+	return g.serve(w, r.Request, func(ctx context.Context, _ func(error)) (session, error) { return g.openProducer(ctx, r) })
 }
 
 func (g *Gateway) openProducer(ctx context.Context, r Request) (session, error) {

@@ -6,12 +6,14 @@ import (
 	"crypto/rand"
 	mathrand "math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf16"
 
 	"github.com/twmb/murmur3"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 	"github.com/longhaul-mq/longhaul/internal/topic"
@@ -34,10 +36,11 @@ type outgoing struct {
 	// done gets the outcome, on the partition's goroutine.
 	done func(m *outgoing, id messageID, err error)
 
-	cost      int64
-	submitted time.Time
-	sequence  uint64
-	published uint64
+	// cost is its part of the publisher's room, and size the memory that it takes.
+	cost, size int64
+	submitted  time.Time
+	sequence   uint64
+	published  uint64
 }
 
 // publishing says how a publisher works.
@@ -46,7 +49,9 @@ type publishing struct {
 	// author is the producer's name in the messages, if it is not info.Name.
 	author string
 	// patient waits for another producer of the same name to leave.
-	patient            bool
+	patient bool
+	// prepaid says that the caller has paid for the messages' memory.
+	prepaid            bool
 	murmur, roundRobin bool
 	// firstSequence is nil to go on from the last that the topic knows of.
 	firstSequence *uint64
@@ -62,6 +67,11 @@ type publisher struct {
 	gateway *Gateway
 	topic   names.Topic
 	room    *semaphore.Weighted
+	// account pays for the pending messages, of pendingBytes in all. finished has a
+	// token once some have left.
+	account      *budget.Account
+	pendingBytes atomic.Int64
+	finished     chan struct{}
 	// leaving is closed when no more messages will come, and ctx ends when the rest are given up.
 	leaving chan struct{}
 	ctx     context.Context
@@ -94,6 +104,9 @@ func (g *Gateway) newPublisher(ctx context.Context, name names.Topic, how publis
 		return nil, err
 	}
 	p.ctx, p.abort = context.WithCancel(context.Background())
+	if p.finished = make(chan struct{}, 1); !how.prepaid {
+		p.account = g.options.Memory.Own()
+	}
 	p.running.Go(o.run)
 	return p, nil
 }
@@ -107,6 +120,10 @@ func (p *publisher) submit(ctx context.Context, m *outgoing, size int) error {
 	if err := p.room.Acquire(ctx, m.cost); err != nil {
 		return err
 	}
+	if err := p.pay(ctx, m, size); err != nil {
+		p.room.Release(m.cost)
+		return err
+	}
 	if m.submitted = time.Now(); p.partitions > 0 && m.submitted.Sub(p.counted) > tick {
 		p.partitions, p.counted = p.gateway.recount(ctx, p.topic, p.partitions), m.submitted
 	}
@@ -118,6 +135,39 @@ func (p *publisher) submit(ctx context.Context, m *outgoing, size int) error {
 	}
 	o.inbox.post(m)
 	return nil
+}
+
+// pay counts a message, which is held once as it came and once in its entry. While
+// memory is short it first waits for the earlier ones to leave.
+func (p *publisher) pay(ctx context.Context, m *outgoing, size int) error {
+	if p.account == nil {
+		return nil
+	}
+	m.size = int64(2*size + messageOverhead)
+	for {
+		pending := p.pendingBytes.Load()
+		if pending == 0 || pending+m.size <= int64(p.gateway.options.Memory.Allowance(minWindow, 2*maxPendingBytes)) {
+			p.pendingBytes.Add(m.size)
+			p.account.Add(int(m.size))
+			return nil
+		}
+		select {
+		case <-p.finished:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// release gives back what a message took.
+func (p *publisher) release(m *outgoing) {
+	p.room.Release(m.cost)
+	p.pendingBytes.Add(-m.size)
+	p.account.Add(-int(m.size))
+	select {
+	case p.finished <- struct{}{}:
+	default:
+	}
 }
 
 // recount returns the partitions that a topic has now. Its clients hear of any trouble anyway.

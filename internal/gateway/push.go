@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/entry/batch"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
@@ -28,6 +29,7 @@ func (c *consumer) push() {
 				return
 			}
 			o.messages = o.messages[1:]
+			c.account.Moved()
 			continue
 		} else if c.opened = (opened{}); c.queue.Len() == 0 {
 			return
@@ -43,6 +45,7 @@ func (c *consumer) push() {
 				c.gateway.options.Logger.Warn("a WebSocket consumer passed over an entry that it could not read, and left it unacked",
 					"topic", f.name, "subscription", c.options.Subscription, "offset", e.delivery.Offset, "error", err)
 			}
+			c.payForUnpacked()
 		}
 	}
 }
@@ -105,7 +108,10 @@ func (c *consumer) tidy() bool {
 }
 
 func (c *consumer) send(o *opened, m *batch.Message, id messageID, redeliveries uint32) {
-	frame := id.appendJSON(append(c.frame[:0], `{"messageId":`...))
+	c.socket.awaitRoom()
+	buf := budget.GetBuffer(base64.StdEncoding.EncodedLen(len(m.Payload)) + keptBuffer/4)
+	defer budget.PutBuffer(buf)
+	frame := id.appendJSON(append(*buf, `{"messageId":`...))
 	frame = base64.StdEncoding.AppendEncode(append(frame, `,"payload":"`...), m.Payload)
 	frame = append(frame, `","properties":{`...)
 	for i, p := range m.Properties {
@@ -125,10 +131,7 @@ func (c *consumer) send(o *opened, m *batch.Message, id messageID, redeliveries 
 	if o.encrypted != nil {
 		frame = append(append(frame, `,"encryptionContext":`...), encryptionContext(o.encrypted)...)
 	}
-	frame = append(frame, '}')
-	if c.socket.send(frame); cap(frame) <= keptBuffer {
-		c.frame = frame
-	}
+	c.socket.send(append(frame, '}'))
 }
 
 // encryptionContext is what a client needs to decrypt and unpack a payload.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -79,13 +80,19 @@ type Result struct {
 // Publish stores the messages of a REST request in a topic that exists. An error
 // means that none was stored.
 func (g *Gateway) Publish(ctx context.Context, name names.Topic, address string, body []byte) (*Results, error) {
+	// The caller has paid for the bytes. A short message takes far more than those.
+	account := g.options.Memory.Own()
+	defer account.Close()
+	if err := account.Take(ctx, min(bytes.Count(body, []byte("{")), maxRESTMessages)*messageOverhead); err != nil {
+		return nil, err
+	}
 	var r restRequest
 	if err := json.Unmarshal(body, &r, lenient); err != nil {
 		return nil, invalid("the body is not the JSON that this endpoint takes: %.300s", err.Error())
 	} else if len(r.Messages) == 0 {
 		return nil, invalid("the request has no messages")
 	}
-	how := publishing{author: cmp.Or(r.ProducerName, "RestProducer"), roundRobin: true, timeout: sendTimeout}
+	how := publishing{author: cmp.Or(r.ProducerName, "RestProducer"), roundRobin: true, prepaid: true, timeout: sendTimeout}
 	if err := names.CheckText("producer", how.author); err != nil {
 		return nil, err
 	} else if _, err := g.options.Catalog.Partitions(ctx, name); err != nil {

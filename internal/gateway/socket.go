@@ -2,24 +2,26 @@ package gateway
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 const (
 	maxOutput = 4 << 20
 	// keptBuffer is the largest buffer that a session keeps for reuse.
-	keptBuffer = 256 << 10
+	keptBuffer = 4 << 10
 	// A client is pinged every pingTicks, and dropped after silentTicks without a frame or a pong.
 	tick                   = time.Second
 	pingTicks, silentTicks = 30, 300
@@ -34,7 +36,7 @@ var (
 )
 
 // The route's guard has checked the origin.
-var upgrader = websocket.Upgrader{ReadBufferSize: 32 << 10, CheckOrigin: func(*http.Request) bool { return true }}
+var upgrader = websocket.Upgrader{ReadBufferSize: 8 << 10, CheckOrigin: func(*http.Request) bool { return true }}
 
 // socket is a client's WebSocket. Its context ends with the session's reason.
 type socket struct {
@@ -43,7 +45,9 @@ type socket struct {
 	conn  *websocket.Conn
 	out   *output
 	heard atomic.Bool
-	input bytes.Buffer // belongs to the reader
+	// in pays for the frame that is being read, which has at most maxFrame bytes.
+	in       *budget.Account
+	maxFrame int
 	// sending orders the frames.
 	sending sync.Mutex
 }
@@ -59,7 +63,7 @@ type session struct {
 
 // serve opens a session, and runs it until it ends. An error is for the caller to
 // send: the connection has not been upgraded.
-func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(context.Context) (session, error)) error {
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(_ context.Context, end func(error)) (session, error)) error {
 	if !websocket.IsWebSocketUpgrade(r) {
 		return invalid("this path takes WebSocket connections only")
 	}
@@ -69,12 +73,15 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(contex
 	s.ctx, s.end = context.WithCancelCause(g.ctx)
 	defer s.end(nil)
 	s.out.changed.L, s.out.failed = &s.out.mu, s.end
+	s.in, s.out.account, s.out.pool = g.options.Memory.Client(s.end), g.options.Memory.Client(s.end), g.options.Memory
+	defer s.in.Close()
+	defer s.out.account.Close()
 	if s.ctx.Err() != nil {
 		return errStopping
 	}
 	opening, cancel := context.WithTimeout(s.ctx, attachTimeout)
 	stop := context.AfterFunc(r.Context(), cancel)
-	session, err := open(opening)
+	session, err := open(opening, s.end)
 	stop()
 	if cancel(); err != nil {
 		return err
@@ -89,11 +96,15 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(contex
 	session.run(s)
 	watching.Wait()
 	session.release()
+	if cause := context.Cause(s.ctx); errors.Is(cause, budget.ErrStalled) || errors.Is(cause, budget.ErrBusy) {
+		g.options.Logger.Warn("closed a WebSocket session", "reason", cause, "address", r.RemoteAddr)
+	}
 	s.close()
 	return nil
 }
 
 func (s *socket) configure(maxFrame int) {
+	s.maxFrame = maxFrame
 	s.conn.SetReadLimit(int64(maxFrame))
 	// A close is answered last, so that the client can at once take the session's place.
 	s.conn.SetCloseHandler(func(int, string) error { return nil })
@@ -103,7 +114,7 @@ func (s *socket) configure(maxFrame int) {
 	})
 	s.conn.SetPingHandler(func(data string) error {
 		s.heard.Store(true)
-		s.out.await(maxOutput)
+		s.awaitRoom()
 		return s.conn.WriteControl(websocket.PongMessage, []byte(data), time.Time{})
 	})
 }
@@ -117,7 +128,11 @@ func (s *socket) watch(allowed func() error) {
 		case <-s.ctx.Done():
 			// These fail only on a closed connection.
 			_ = s.out.SetReadDeadline(time.Now())
-			_ = s.out.Conn.SetWriteDeadline(time.Now().Add(2 * farewell))
+			patience := 2 * farewell
+			if errors.Is(context.Cause(s.ctx), budget.ErrStalled) {
+				patience = budget.Farewell
+			}
+			_ = s.out.Conn.SetWriteDeadline(time.Now().Add(patience))
 			return
 		case <-ticker.C:
 		}
@@ -145,6 +160,8 @@ func (s *socket) close() {
 		code, reason = websocket.CloseNormalClosure, ""
 	case errors.Is(cause, errStopping), errors.Is(cause, errSilent):
 		code = websocket.CloseGoingAway
+	case errors.Is(cause, budget.ErrStalled), errors.Is(cause, budget.ErrBusy):
+		code = websocket.CloseTryAgainLater
 	case errors.Is(cause, errForbidden):
 		code = websocket.ClosePolicyViolation
 	case errors.Is(cause, ErrInvalid):
@@ -163,28 +180,40 @@ func (s *socket) close() {
 // read calls handle with each frame, which is valid during the call, until the session ends.
 func (s *socket) read(handle func(frame []byte) error) {
 	for s.ctx.Err() == nil {
-		if s.input.Reset(); s.input.Cap() > keptBuffer {
-			s.input = bytes.Buffer{}
-		}
-		_, frame, err := s.conn.NextReader()
+		_, source, err := s.conn.NextReader()
 		if err == nil {
-			_, err = s.input.ReadFrom(frame)
+			err = s.readFrame(source, handle)
 		}
-		if err == nil {
-			s.heard.Store(true)
-			err = handle(s.input.Bytes())
-		}
-		if err != nil {
+		if s.in.Set(0); err != nil {
 			s.end(err)
 		}
 	}
 }
 
+func (s *socket) readFrame(source io.Reader, handle func(frame []byte) error) error {
+	intake := budget.Intake{Context: s.ctx, Account: s.in, Source: source, Most: s.maxFrame, Copies: 2}
+	buf := budget.GetBuffer(keptBuffer)
+	defer func() { budget.PutBuffer(buf) }()
+	for {
+		buf = budget.Grow(buf, 1)
+		n, err := intake.Read((*buf)[len(*buf):cap(*buf)])
+		if *buf = (*buf)[:len(*buf)+n]; errors.Is(err, io.EOF) {
+			s.heard.Store(true)
+			return handle(*buf)
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// awaitRoom waits while the client is behind.
+func (s *socket) awaitRoom() { s.out.await(s.out.pool.Allowance(minWindow, maxOutput)) }
+
 // send queues a frame. It waits while the client is behind.
 func (s *socket) send(frame []byte) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	s.out.await(maxOutput)
+	s.awaitRoom()
 	if err := s.conn.WriteMessage(websocket.TextMessage, frame); err != nil {
 		s.end(err)
 	}
@@ -194,11 +223,13 @@ func (s *socket) send(frame []byte) {
 type output struct {
 	net.Conn
 	failed func(error)
+	pool   *budget.Pool
+	// account pays for all that waits for the client.
+	account *budget.Account
 
 	mu      sync.Mutex
 	changed sync.Cond
-	queued  []byte
-	spare   []byte
+	queued  *[]byte // nil if nothing is
 	// unwritten counts queued and what is being written.
 	unwritten int
 	err       error
@@ -216,7 +247,13 @@ func (o *output) Write(data []byte) (int, error) {
 	if o.unwritten == 0 {
 		go o.flush()
 	}
-	o.queued, o.unwritten = append(o.queued, data...), o.unwritten+len(data)
+	before := 0
+	if o.queued != nil {
+		before = cap(*o.queued)
+	}
+	o.queued = budget.Grow(o.queued, max(len(data), keptBuffer-before))
+	*o.queued, o.unwritten = append(*o.queued, data...), o.unwritten+len(data)
+	o.account.Add(cap(*o.queued) - before)
 	return len(data), nil
 }
 
@@ -225,18 +262,29 @@ func (o *output) flush() {
 	defer o.mu.Unlock()
 	for o.unwritten > 0 && o.err == nil {
 		data := o.queued
-		o.queued, o.spare = o.spare, nil
+		o.queued = nil
 		o.mu.Unlock()
-		_, err := o.Conn.Write(data)
+		err := o.writeOut(*data)
 		if err != nil {
 			o.failed(err)
 		}
 		o.mu.Lock()
-		if o.unwritten, o.err = o.unwritten-len(data), err; cap(data) <= keptBuffer {
-			o.spare = data[:0]
-		}
+		o.unwritten, o.err = o.unwritten-len(*data), err
+		o.account.Add(-cap(*data))
+		budget.PutBuffer(data)
 		o.changed.Broadcast()
 	}
+}
+
+// writeOut writes in pieces, to notice a slow client's progress.
+func (o *output) writeOut(data []byte) error {
+	for piece := range slices.Chunk(data, budget.Piece) {
+		if _, err := o.Conn.Write(piece); err != nil {
+			return err
+		}
+		o.account.Moved()
+	}
+	return nil
 }
 
 // await waits until at most so many bytes are unwritten, or writing has failed.

@@ -78,7 +78,7 @@ func (g *Gateway) ServeConsumer(w http.ResponseWriter, r Request, name string) e
 	if err != nil {
 		return err
 	}
-	return g.serve(w, r.Request, func(ctx context.Context) (session, error) { return g.subscribe(ctx, how) })
+	return g.serve(w, r.Request, func(ctx context.Context, end func(error)) (session, error) { return g.subscribe(ctx, how, end) })
 }
 
 // ServeReader is ServeProducer for a reader.
@@ -105,10 +105,10 @@ func (g *Gateway) ServeReader(w http.ResponseWriter, r Request) error {
 	if q.err != nil {
 		return q.err
 	}
-	return g.serve(w, r.Request, func(ctx context.Context) (session, error) { return g.subscribe(ctx, how) })
+	return g.serve(w, r.Request, func(ctx context.Context, end func(error)) (session, error) { return g.subscribe(ctx, how, end) })
 }
 
-func (g *Gateway) subscribe(ctx context.Context, how consuming) (session, error) {
+func (g *Gateway) subscribe(ctx context.Context, how consuming, end func(error)) (session, error) {
 	partitions, err := g.options.Catalog.PartitionsOnUse(ctx, how.Topic)
 	if err != nil {
 		return session{}, err
@@ -117,8 +117,9 @@ func (g *Gateway) subscribe(ctx context.Context, how consuming) (session, error)
 	}
 	c := &consumer{
 		consuming: how, gateway: g, partitioned: partitions > 0,
-		events: newMailbox[event](), commands: make(chan command, 1024), released: make(chan struct{}),
+		events: newMailbox[event](), commands: make(chan command, 128), released: make(chan struct{}),
 	}
+	c.account = g.options.Memory.Client(end)
 	if err := c.open(ctx, max(partitions, 1), how.options.Start); err != nil {
 		c.release()
 		return session{}, err

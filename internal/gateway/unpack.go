@@ -31,6 +31,8 @@ type opened struct {
 	// encrypted is the metadata of an entry that stays whole because it is encrypted.
 	encrypted *pb.Metadata
 	messages  []batch.Message
+	// size is the memory that they take.
+	size int
 }
 
 // partial is a chunked message whose last chunk is still to come.
@@ -79,8 +81,18 @@ func (c *consumer) unpack(f *feed, d *subscription.Delivery) error {
 	if err != nil {
 		return err
 	}
+	for i := range o.messages {
+		o.size += len(o.messages[i].Payload) + eventBytes
+	}
 	c.opened = o
 	return nil
+}
+
+// payForUnpacked counts the opened entry and the partials.
+func (c *consumer) payForUnpacked() {
+	more := c.opened.size + c.assembling - c.unpacked
+	c.unpacked += more
+	c.account.Add(more)
 }
 
 // openEncrypted returns an entry as one message, whose payload is as it was stored.

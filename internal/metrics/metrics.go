@@ -22,6 +22,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -40,6 +41,7 @@ type Options struct {
 	Cluster, Version string
 	// Memory is the node's budget, in bytes.
 	Memory    int64
+	Clients   *budget.Pool
 	Broker    *topic.Broker
 	Guard     *auth.Guard
 	Meta      *meta.Store

@@ -93,8 +93,8 @@ func collectNamespaces(o *Options, p *page) {
 	}
 	throttled, cached := o.Broker.Memory()
 	p.gauge("longhaul_memory_budget_bytes", "The node's --memory.", float64(o.Memory))
-	for use, bytes := range map[string]int64{"unconfirmed": unconfirmed, "throttled": throttled, "cache": cached} {
-		p.gauge("longhaul_memory_used_bytes", "Memory that the entries of owned topics take.", float64(bytes), "use", use)
+	for use, bytes := range map[string]int64{"unconfirmed": unconfirmed, "throttled": throttled, "cache": cached, "clients": o.Clients.Used()} {
+		p.gauge("longhaul_memory_used_bytes", "Memory that messages take.", float64(bytes), "use", use)
 	}
 }
 

@@ -21,9 +21,10 @@ import (
 )
 
 const (
-	defaultCluster    = "standalone"
-	defaultRegion     = "default"
-	defaultMemory     = 1 << 30
+	defaultCluster = "standalone"
+	defaultRegion  = "default"
+	// DefaultMemory is the budget of a node that is given none.
+	DefaultMemory     = 1 << 30
 	minMemory         = 64 << 20
 	defaultScrubEvery = 24 * time.Hour
 )
@@ -107,7 +108,7 @@ func invalid(format string, args ...any) error {
 
 // check refuses what is wrong in itself, and fills in defaults.
 func (c *Config) check() error {
-	c.Memory, c.ScrubEvery = cmp.Or(c.Memory, defaultMemory), cmp.Or(c.ScrubEvery, defaultScrubEvery)
+	c.Memory, c.ScrubEvery = cmp.Or(c.Memory, DefaultMemory), cmp.Or(c.ScrubEvery, defaultScrubEvery)
 	c.CertLifetime = cmp.Or(c.CertLifetime, pki.NodeLifetime)
 	switch {
 	case c.CertLifetime < minCertLifetime:

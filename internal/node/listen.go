@@ -136,7 +136,7 @@ func (n *Node) serveHTTP() {
 	var sampler sync.WaitGroup
 	sampler.Go(func() { handler.KeepHistory(sampling) })
 	n.onStop(func() { stopSampling(); sampler.Wait() })
-	n.front.open(console.Handler(handler, handler.AdmitToConsole), n.guard)
+	n.front.open(admin.WithinBudget(n.clients, console.Handler(handler, handler.AdmitToConsole)), n.guard)
 	n.onStop(n.front.close)
 }
 

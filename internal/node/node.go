@@ -20,6 +20,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/backup"
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/failover"
 	"github.com/longhaul-mq/longhaul/internal/health"
@@ -54,6 +55,8 @@ const (
 	// and redirectNotice lets clients hear where theirs went.
 	leavingNotice  = 300 * time.Millisecond
 	redirectNotice = 200 * time.Millisecond
+	// clientShare is the part of --memory that is the pool for clients.
+	clientShare = 8
 )
 
 // Node is a running node.
@@ -62,6 +65,8 @@ type Node struct {
 	logger *slog.Logger
 	dir    *dataDir
 	self   netmap.Member
+	// clients is the memory that clients can make the node hold.
+	clients *budget.Pool
 
 	authority   *pki.Authority
 	certificate *pki.Identity
@@ -145,6 +150,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 
 func startOnce(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{config: config, logger: config.Logger, metrics: metrics.New(), removed: make(chan struct{})}
+	n.clients = budget.NewPool(config.Memory / clientShare)
 	n.load.Store(n.idleReport(machine.ReadLimits()))
 	n.close = sync.OnceValue(n.runClosers)
 	n.superseded, n.supersede = context.WithCancel(context.Background())
@@ -275,11 +281,12 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.broker = topic.NewBroker(topic.Options{
 		Node: n.self.Name, Catalog: n.catalog, Cluster: n.scheduler, Stores: stores, Archive: n.tier,
 		Memory: n.config.Memory, SegmentBytes: n.config.segmentBytes(), Timed: n.metrics.Confirmed, Logger: n.logger,
+		Clients:  n.clients,
 		KeepsAll: func() bool { return n.backups.Record().Phase == backup.Done },
 	})
 	n.router = shadow.NewRouter(shadow.Options{
 		Broker: n.broker, Catalog: n.catalog, Scheduler: n.scheduler, Nodes: n.nodes, Transport: n.transport, Stores: stores,
-		Ranges: n.config.ClientRanges, CacheBytes: n.config.Memory / 16, Logger: n.logger,
+		Ranges: n.config.ClientRanges, CacheBytes: n.config.Memory / 16, Memory: n.clients, Logger: n.logger,
 	})
 	n.onStop(n.router.Close)
 	if err := n.openSchemas(ctx); err != nil {
@@ -292,7 +299,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.guard = n.newGuard()
 	server := pulsar.NewServer(pulsar.Options{
 		Broker: n.router, Catalog: n.catalog, Schemas: n.schemas, Txns: n.txns, IDs: n.failover,
-		Guard: n.guard, Audit: n.audit, CallPeer: n.callPeer(pulsarService), Version: Version, Logger: n.logger,
+		Guard: n.guard, Audit: n.audit, CallPeer: n.callPeer(pulsarService), Memory: n.clients, Version: Version, Logger: n.logger,
 	})
 	n.onClose(server.Close)
 	n.servePeers(pulsarService, server.ServePeer)

@@ -31,7 +31,7 @@ func (n *Node) openAudit(context.Context) (err error) {
 func (n *Node) observe() {
 	n.noticed.Store(new([]health.Condition))
 	n.metrics.Attach(metrics.Options{
-		Cluster: n.Cluster(), Version: Version, Memory: n.config.Memory, Broker: n.broker, Guard: n.guard, Meta: n.meta, Nodes: n.nodes,
+		Cluster: n.Cluster(), Version: Version, Memory: n.config.Memory, Clients: n.clients, Broker: n.broker, Guard: n.guard, Meta: n.meta, Nodes: n.nodes,
 		Pilot: n.pilot, Proof: n.proof, Scheduler: n.scheduler, Store: n.store, Unready: n.unready,
 		Conditions: func() []health.Condition { return *n.noticed.Load() },
 	})

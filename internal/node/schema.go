@@ -13,7 +13,7 @@ func (n *Node) openSchemas(ctx context.Context) (err error) {
 }
 
 func (n *Node) newGateway() *gateway.Gateway {
-	g := gateway.New(gateway.Options{Router: n.router, Catalog: n.catalog, Schemas: n.schemas, Logger: n.logger})
+	g := gateway.New(gateway.Options{Router: n.router, Catalog: n.catalog, Schemas: n.schemas, Memory: n.clients, Logger: n.logger})
 	n.onClose(g.Close)
 	return g
 }

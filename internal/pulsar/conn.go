@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -47,9 +46,9 @@ type conn struct {
 	sends sendState
 	acks  ackState
 	// leave gives back the connection's place in a quota.
-	leave            func()
-	handles, buffers holding
-	readBuffer       int
+	leave   func()
+	handles holding
+	in      input
 	// caughtUp is when a refusal last waited for the catalog.
 	caughtUp time.Time
 
@@ -82,7 +81,9 @@ func newConn(s *Server, socket net.Conn, leave func()) *conn {
 		detachments: make(map[uint64]detachment),
 	}
 	c.ctx, c.close = context.WithCancelCause(s.ctx)
-	c.handles.quota, c.buffers.quota = s.handles, s.bufferBytes
+	c.handles.quota = s.handles
+	c.in = input{conn: c, account: s.options.Memory.Client(c.close)}
+	c.out.account = s.options.Memory.Client(c.close)
 	c.out.progress.L = &c.mu
 	return c
 }
@@ -99,7 +100,8 @@ func (c *conn) serve() {
 	c.logEnd(context.Cause(c.ctx))
 	c.leave()
 	c.handles.set(c.role(), 0)
-	c.buffers.set(c.role(), 0)
+	c.in.account.Close()
+	c.out.account.Close()
 	c.server.rights.remove(c)
 
 	c.mu.Lock()
@@ -141,29 +143,26 @@ func (c *conn) logEnd(reason error) {
 }
 
 func (c *conn) read() error {
-	reader := wire.NewReader(c.socket)
-	reader.Limit = maxHandshake
+	reader := wire.NewReader(&c.in)
+	reader.Limit, reader.Reserve = maxHandshake, c.in.reserve
 	if err := c.socket.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return err
 	}
 	var frame wire.Frame
 	for {
-		if err := reader.Fill(); errors.Is(err, os.ErrDeadlineExceeded) {
-			return fmt.Errorf("no CONNECT within %v", handshakeTimeout)
-		} else if errors.Is(err, wire.ErrTooLarge) {
+		if err := reader.Fill(); errors.Is(err, wire.ErrTooLarge) {
 			return c.dismiss(err)
 		} else if err != nil {
 			return err
 		}
-		c.pings.heard.Store(true)
 		for reader.Next(&frame) {
 			if err := c.handle(&frame); err != nil {
 				return err
 			}
 			reader.Limit = c.maxFrame()
+			c.in.moved()
 		}
 		c.publish()
-		c.readBuffer = reader.Size()
 		if err := c.pace(); err != nil {
 			return err
 		}
@@ -172,10 +171,10 @@ func (c *conn) read() error {
 
 // pace counts what the connection holds, and waits if it has too much unread.
 func (c *conn) pace() error {
-	if err := c.account(); err != nil {
-		return err
+	if replies := c.recount(); replies >= minWindow {
+		return c.awaitRoom()
 	}
-	return c.awaitRoom()
+	return context.Cause(c.ctx)
 }
 
 // handle acts on one frame. An error closes the connection.

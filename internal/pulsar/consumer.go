@@ -236,7 +236,7 @@ func (k *consumer) Room() int {
 	if out.stopped {
 		return 0
 	}
-	room := maxMessageBytes - out.messageBytes
+	room := k.conn.window() - out.messageBytes
 	if room <= 0 && !k.paused {
 		k.paused = true
 		out.paused = append(out.paused, k)
@@ -249,12 +249,17 @@ func (k *consumer) Deliver(deliveries []subscription.Delivery) {
 	message := wire.Message{Consumer: k.id, ID: wire.ID{Partition: k.partition}, HasEpoch: k.hasEpoch}
 	k.conn.mu.Lock()
 	defer k.conn.mu.Unlock()
+	if k.conn.out.stopped {
+		return
+	}
+	b, share := k.conn.batchFor(deliveries)
 	for i := range deliveries {
 		d := &deliveries[i]
 		message.ID.Ledger, message.ID.Entry = k.ids.MessageID(d.Offset)
 		message.Redeliveries, message.AckSet, message.Epoch = d.Redeliveries, d.Unacked, d.Epoch
-		k.conn.queueMessage(&message, d.Data)
+		k.conn.queueMessage(b, share, &message, d.Data)
 	}
+	k.conn.charge(b)
 }
 
 // Active implements subscription.Sink.

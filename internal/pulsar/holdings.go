@@ -11,10 +11,6 @@ const (
 	// allHandles on all of them.
 	maxHandles = 200_000
 	allHandles = 2_000_000
-	// allBufferBytes bounds the unfinished frames and unread replies of all
-	// connections. They are counted in whole bufferSteps, so most count as nothing.
-	allBufferBytes = 2 << 30
-	bufferStep     = 512 << 10
 )
 
 // holding is a connection's part of its role's share. It belongs to the reader.
@@ -48,14 +44,11 @@ func (c *conn) checkHandles() error {
 	return nil
 }
 
-// account brings the connection's holdings up to date. An error closes it.
-func (c *conn) account() error {
+// recount gives back the handles that have closed, and returns the bytes of unwritten replies.
+func (c *conn) recount() (replies int) {
 	c.mu.Lock()
-	handles, size := len(c.producers)+len(c.consumers), c.readBuffer+c.out.replyBytes
+	handles, replies := len(c.producers)+len(c.consumers), c.out.replyBytes
 	c.mu.Unlock()
 	c.handles.set(c.role(), min(handles, c.handles.held))
-	if c.role() != "" && !c.buffers.set(c.role(), size-size%bufferStep) {
-		return fmt.Errorf("role %.200q is %w of this broker's memory for long frames and unread replies", c.role(), auth.ErrShare)
-	}
-	return nil
+	return replies
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestHoldingsAreSharedBetweenRoles(t *testing.T) {
-	s := &Server{ctx: t.Context(), handles: auth.NewQuota(8), bufferBytes: auth.NewQuota(8 * bufferStep)}
+	s := &Server{ctx: t.Context(), handles: auth.NewQuota(8)}
 	as := func(role string) *conn {
 		c := newConn(s, nil, nil)
 		c.id.Role = role
@@ -20,18 +20,11 @@ func TestHoldingsAreSharedBetweenRoles(t *testing.T) {
 		require.NoError(t, first.checkHandles())
 		first.producers[id] = new(producer)
 	}
-	first.readBuffer, first.out.replyBytes = 3*bufferStep, bufferStep
-	require.NoError(t, first.account())
-
-	second.readBuffer, calm.readBuffer = bufferStep, bufferStep
+	first.recount()
 	require.ErrorIs(t, second.checkHandles(), auth.ErrShare)
-	require.ErrorIs(t, second.account(), auth.ErrShare)
 	require.NoError(t, calm.checkHandles())
-	require.NoError(t, calm.account())
 
 	clear(first.producers)
-	first.readBuffer = 0
-	require.NoError(t, first.account())
+	first.recount()
 	require.NoError(t, second.checkHandles())
-	require.NoError(t, second.account())
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 // BenchmarkWrite compares copying entries into the output with writing them from
@@ -33,6 +35,8 @@ func BenchmarkWrite(b *testing.B) {
 				b.SetBytes(256 << 10)
 				for at := 0; b.Loop(); {
 					out := batches.Get().(*batch)
+					out.buf = budget.GetBuffer(512 << 10)
+					out.bytes = *out.buf
 					for range 256 << 10 / size {
 						data := cache[at : at+size]
 						at, out.bytes = (at+size)%len(cache), append(out.bytes, header...)
@@ -42,7 +46,7 @@ func BenchmarkWrite(b *testing.B) {
 							out.bytes = append(out.bytes, data...)
 						}
 					}
-					require.NoError(b, out.writeTo(socket))
+					require.NoError(b, out.writeTo(socket, nil))
 					out.recycle()
 				}
 			})

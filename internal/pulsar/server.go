@@ -25,8 +25,8 @@
 // # Guarantees
 //
 // Receipts leave in send order. A send that is refused ends its connection, so
-// no later send overtakes it. Whatever one client sends or fails to read costs
-// a bounded amount of memory, and closes no connection but its own.
+// no later send overtakes it. Whatever one client sends or fails to read is paid
+// for from the node's pool (input.go, output.go), and closes no connection but its own.
 package pulsar
 
 import (
@@ -43,6 +43,7 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/schema"
@@ -75,6 +76,8 @@ type Options struct {
 	CallPeer func(ctx context.Context, node string, request []byte) ([]byte, error)
 	// Audit, if set, records unsubscribes, and seeks of durable subscriptions.
 	Audit *audit.Log
+	// Memory, if set, bounds the frames of all connections.
+	Memory *budget.Pool
 	// Version is announced to clients.
 	Version string
 	// KeepAlive is the time between pings. A connection that is silent for two
@@ -92,8 +95,8 @@ type Server struct {
 	// running counts listeners, readers and workers.
 	running sync.WaitGroup
 	// These are shared between roles.
-	spareWorkers, requestBytes, handles, bufferBytes *auth.Quota
-	rights                                           rightsWatch
+	spareWorkers, requestBytes, handles *auth.Quota
+	rights                              rightsWatch
 
 	// A generated producer name is namePrefix and a count.
 	namePrefix string
@@ -114,7 +117,6 @@ func NewServer(options Options) *Server {
 		spareWorkers: auth.NewQuota(spareWorkers),
 		requestBytes: auth.NewQuota(allRequestBytes),
 		handles:      auth.NewQuota(allHandles),
-		bufferBytes:  auth.NewQuota(allBufferBytes),
 		rights:       rightsWatch{changed: make(chan struct{}, 1), conns: map[*conn]struct{}{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 	"github.com/longhaul-mq/longhaul/internal/varint"
@@ -72,6 +73,9 @@ type Reader func(ctx context.Context, from uint64, maxBytes int, into []entry.En
 type nearConsumer struct {
 	line *Line
 	read Reader
+	// account pays for the entries that deliver has read, and shed asks it to drop them.
+	account *budget.Account
+	shed    chan struct{}
 	// ctx ends with the consumer.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -92,8 +96,13 @@ type nearConsumer struct {
 
 // NewConsumer relays a consumer over a line that ServeConsumer answers. ended
 // runs when the line has.
-func NewConsumer(line *Line, sink subscription.Sink, read Reader, ended func()) Consumer {
+func NewConsumer(line *Line, sink subscription.Sink, read Reader, pool *budget.Pool, ended func()) Consumer {
 	c := &nearConsumer{line: line, sink: sink, read: read, started: make(chan struct{}), room: make(chan struct{}, 1)}
+	c.shed = make(chan struct{}, 1)
+	c.account = pool.Cache(func() {
+		c.account.Set(0)
+		signal(c.shed)
+	})
 	c.ctx, c.cancel = context.WithCancel(line.Context())
 	line.Handle(Handler{Message: c.receive, Ask: answerProbes(sink), Ended: func(reason error) {
 		<-c.started
@@ -176,10 +185,24 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 		at = subscription.Find(entries, offset)
 		return at < len(entries) && entries[at].Offset == offset && !entries[at].Hidden
 	}
+	defer c.account.Set(0)
 	for len(deliveries) > 0 {
+		room := 1
+		c.withSink(func(sink subscription.Sink) { room = sink.Room() })
+		if room <= 0 {
+			select {
+			case <-c.room:
+			case <-c.shed:
+				entries = nil
+				c.account.Set(0)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			continue
+		}
 		if first := deliveries[0].Offset; !holds(first) {
 			span := min(max(deliveries[len(deliveries)-1].Offset, first)-first, maxReadBytes>>10)
-			if entries, err = c.read(ctx, first, int(span<<10+1), entries[:0]); err != nil {
+			if entries, err = c.fetch(first, int(span<<10+1), entries); err != nil {
 				return err
 			} else if len(entries) == 0 {
 				// The home has heard of the entry a moment before this broker.
@@ -196,26 +219,35 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 				continue
 			}
 		}
-		room := 1
-		c.withSink(func(sink subscription.Sink) { room = sink.Room() })
-		if room <= 0 {
-			select {
-			case <-c.room:
-				continue
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
 		n := 0
 		for ; n < len(deliveries) && room > 0 && holds(deliveries[n].Offset); n++ {
 			deliveries[n].Entry = entries[at]
 			room -= len(deliveries[n].Data)
 		}
 		c.withSink(func(sink subscription.Sink) { sink.Deliver(deliveries[:n]) })
+		c.account.Moved()
 		clear(deliveries[:n])
 		deliveries = deliveries[n:]
 	}
 	return nil
+}
+
+// fetch reads entries in place of the earlier ones, once there is memory for them.
+func (c *nearConsumer) fetch(from uint64, size int, spent []entry.Entry) ([]entry.Entry, error) {
+	clear(spent)
+	c.account.Set(0)
+	c.account.Excuse(true)
+	defer c.account.Excuse(false)
+	if err := c.account.Take(c.ctx, size); err != nil {
+		return nil, err
+	}
+	entries, err := c.read(c.ctx, from, size, spent[:0])
+	read := 0
+	for i := range entries {
+		read += len(entries[i].Data)
+	}
+	c.account.Set(max(size, read))
+	return entries, err
 }
 
 func (c *nearConsumer) Start() {
@@ -227,9 +259,11 @@ func (c *nearConsumer) Flow(permits uint32) {
 	c.send(varint.Append(Start(kindFlow, 5), uint64(permits)))
 }
 
-func (c *nearConsumer) Resume() {
+func (c *nearConsumer) Resume() { signal(c.room) }
+
+func signal(tokens chan<- struct{}) {
 	select {
-	case c.room <- struct{}{}:
+	case tokens <- struct{}{}:
 	default:
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -43,7 +44,9 @@ type Options struct {
 	Ranges []Range
 	// CacheBytes bounds the entries that shadows keep in memory.
 	CacheBytes int64
-	Logger     *slog.Logger
+	// Memory, if set, bounds what subscriptions and relayed consumers read ahead.
+	Memory *budget.Pool
+	Logger *slog.Logger
 }
 
 // Router leads one broker's clients to their topics.

@@ -73,7 +73,7 @@ func (r *Router) relayConsumer(ctx context.Context, home string, ref regional.Re
 	if err != nil {
 		return nil, err
 	}
-	return relay.NewConsumer(line, sink, read, tie(line)), nil
+	return relay.NewConsumer(line, sink, read, r.options.Memory, tie(line)), nil
 }
 
 // acceptConsumer never passes a consumer on: if this is not the home, the

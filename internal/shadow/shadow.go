@@ -70,7 +70,7 @@ func newShadow(r *Router, name names.Topic, definition catalog.Definition) *shad
 		policy: r.options.Catalog.Track(name), share: r.options.Broker.NewShare(name), homes: map[string]*home{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.readers = subscription.NewSet(readerHost{s}, r.options.Logger)
+	s.readers = subscription.NewSet(readerHost{s}, r.options.Logger).Within(r.options.Memory)
 	s.meter = r.options.Broker.NewMeter(name, definition.Log)
 	s.homeList.Store(new([]*home))
 	for _, m := range []*moment{&s.used, &s.read, &s.chosen} {

@@ -57,6 +57,8 @@ type read struct {
 	scan  bool
 	// view asks for the compacted view.
 	view bool
+	// reserved is the memory that it is expected to keep alive.
+	reserved int
 }
 
 // need is what a dispatcher lacks at the end of a pass.
@@ -141,6 +143,7 @@ type dispatcher struct {
 	ahead *[]entry.Entry
 	// Mean sizes in the last read, which size the next.
 	entryBytes, messageBytes int
+	holdings
 }
 
 // cursor is the part of a subscription that outlives its dispatchers.
@@ -279,6 +282,7 @@ func (d *dispatcher) load(r read, entries *[]entry.Entry) {
 		messages += int(e.Messages)
 	}
 	d.entryBytes, d.messageBytes = size/len(*entries)+1, size/max(messages, 1)+1
+	d.measured = true
 	if r.view != d.compacted() {
 		recycle(&entryBuffers, entries) // Another consumer has become the active one.
 		return
@@ -287,6 +291,7 @@ func (d *dispatcher) load(r read, entries *[]entry.Entry) {
 	}
 	if r.queue == nil && !r.scan {
 		d.setAhead(entries)
+		d.aheadBytes = max(size+len(*entries)*keptOverhead, min(r.reserved, recordBytes))
 		return
 	}
 	d.refilled(r, *entries)
@@ -295,7 +300,7 @@ func (d *dispatcher) load(r read, entries *[]entry.Entry) {
 
 func (d *dispatcher) setAhead(entries *[]entry.Entry) {
 	recycle(&entryBuffers, d.ahead)
-	d.ahead = entries
+	d.ahead, d.aheadBytes = entries, 0
 }
 
 // deliver gives an entry to a consumer and returns how many messages that was.

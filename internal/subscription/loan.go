@@ -103,7 +103,7 @@ func SameCursor(a, b []byte) bool {
 // Borrow returns a Set that holds only a lent subscription, and shares the topic's
 // dispatch rate with s. Its host sends what AppendChanges gives to the Loan's Update.
 func (s *Set) Borrow(host Host, cursor []byte) (*Set, error) {
-	home := NewSet(host, s.logger)
+	home := NewSet(host, s.logger).Within(s.pool)
 	home.rate, home.borrowed = s.rate, true
 	return home, home.Restore(cursor)
 }

@@ -18,6 +18,8 @@ type queue struct {
 	size    int
 	kept    map[uint64]entry.Entry
 	bytes   int
+	// total is the dispatcher's sum of bytes, once something has been kept.
+	total *int
 }
 
 func (q *queue) add(offset uint64) {
@@ -28,17 +30,22 @@ func (q *queue) add(offset uint64) {
 
 // keep remembers the entry of a queued offset, if there is room. It copies the
 // data, since a reference would pin the whole buffer of the read.
-func (q *queue) keep(e *entry.Entry, limit int) {
+func (q *queue) keep(e *entry.Entry, limit int, total *int) {
 	if _, ok := q.kept[e.Offset]; ok || q.bytes >= limit {
 		return
 	}
 	if q.kept == nil {
-		q.kept = make(map[uint64]entry.Entry)
+		q.kept, q.total = make(map[uint64]entry.Entry), total
 	}
 	own := *e
 	own.Data = bytes.Clone(e.Data)
 	q.kept[e.Offset] = own
-	q.bytes += len(e.Data) + keptOverhead
+	q.count(len(e.Data) + keptOverhead)
+}
+
+func (q *queue) count(bytes int) {
+	q.bytes += bytes
+	*q.total += bytes
 }
 
 // head returns the first entry of a queue that is not empty, if it is kept.
@@ -54,7 +61,7 @@ func (q *queue) remove(offset uint64) {
 	q.size--
 	if e, ok := q.kept[offset]; ok {
 		delete(q.kept, offset)
-		q.bytes -= len(e.Data) + keptOverhead
+		q.count(-len(e.Data) - keptOverhead)
 	}
 }
 
@@ -64,7 +71,12 @@ func (q *queue) removeBelow(offset uint64) {
 	}
 }
 
-func (q *queue) dropKept() { q.kept, q.bytes = nil, 0 }
+func (q *queue) dropKept() {
+	if q.kept != nil {
+		q.count(-q.bytes)
+		q.kept = nil
+	}
+}
 
 // refill returns the read that fetches the head, and what follows it closely.
 func (q *queue) refill(entryBytes, limit int) read {

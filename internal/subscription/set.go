@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
@@ -20,6 +21,7 @@ type Set struct {
 	host   Host
 	logger *slog.Logger
 	limits *limits
+	pool   *budget.Pool
 	rate   *topicLimiter
 	runner *Runner
 	// borrowed says that the Set is a home's.

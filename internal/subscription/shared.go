@@ -137,7 +137,7 @@ func (s *shared) assign(now int64, end uint64) need {
 		s.reroute()
 	}
 	if q := s.drainQueues(); q != nil {
-		return need{read: q.refill(d.entryBytes, d.limits.queueBytes)}
+		return need{read: q.refill(d.entryBytes, d.keepLimit())}
 	}
 	for len(s.waiting) < d.limits.lookAhead {
 		if s.again.size == 0 && s.delayed.coarse.IsEmpty() && d.caughtUp(end) {
@@ -150,7 +150,7 @@ func (s *shared) assign(now int64, end uint64) need {
 		if s.again.size > 0 {
 			e, ok := s.again.head()
 			if !ok {
-				return need{read: s.again.refill(d.entryBytes, d.limits.queueBytes)}
+				return need{read: s.again.refill(d.entryBytes, d.keepLimit())}
 			}
 			s.again.remove(e.Offset)
 			s.offer(&e, l)
@@ -244,7 +244,7 @@ func (s *shared) offer(e *entry.Entry, l *level) {
 		s.place(e.Offset, r)
 		// An entry is worth keeping only if all before it in the queue are kept.
 		if m != nil && len(m.queue.kept) == m.queue.size-1 {
-			m.queue.keep(e, s.d.limits.queueBytes)
+			m.queue.keep(e, s.d.keepLimit(), &s.d.keptBytes)
 		}
 	}
 }
@@ -375,7 +375,7 @@ func forEachBelow[T any](entries iter.Seq2[uint64, T], limit uint64, visit func(
 
 // refilled fills the queue that asked, and others that the read happens to serve.
 func (s *shared) refilled(r read, entries []entry.Entry) {
-	limit := s.d.limits.queueBytes
+	limit := s.d.keepLimit()
 	if r.scan {
 		s.delayed.scanned(entries, s.horizon, s.due)
 	} else if r.queue.bytes > limit/2 {
@@ -384,9 +384,9 @@ func (s *shared) refilled(r read, entries []entry.Entry) {
 	for i := range entries {
 		e := &entries[i]
 		if q := s.waiting[e.Offset].queue; q != nil {
-			q.keep(e, limit)
+			q.keep(e, limit, &s.d.keptBytes)
 		} else if s.again.offsets.Contains(e.Offset) {
-			s.again.keep(e, limit)
+			s.again.keep(e, limit, &s.d.keptBytes)
 		}
 	}
 }

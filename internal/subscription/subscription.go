@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
 )
@@ -63,6 +64,8 @@ type subscription struct {
 	cancel  context.CancelFunc
 	timer   *time.Timer
 	alarmAt int64
+	// account is set by the first consumer.
+	account *budget.Account
 }
 
 // unlock releases the lock and then tells the host of new acks. Calls that come
@@ -151,6 +154,10 @@ func (s *subscription) attach(o Options, sink Sink) (*Consumer, error) {
 	} else {
 		if s.dispatcher == nil || s.dispatcher.mode != modeOf(&o) {
 			s.dispatcher = newDispatcher(modeOf(&o), s.set.limits, &s.cursor, s.set.host.Policy())
+			s.dispatcher.pool = s.set.pool
+		}
+		if s.account == nil && s.set.pool != nil {
+			s.account = s.set.pool.Cache(s.shed)
 		}
 		if s.kind = o.Type; o.Transient {
 			s.ackBelow(s.bounds())
@@ -197,6 +204,7 @@ func (s *subscription) detachAll(reason error, unnotified *Consumer) {
 // rest ends the timer and any read, once no consumer is left.
 func (s *subscription) rest() {
 	s.cancel()
+	s.account.Set(0)
 	s.setAlarm(0, 0)
 	s.state.CompareAndSwap(hungry, resting)
 }
@@ -229,6 +237,7 @@ func (s *subscription) run() {
 	for {
 		s.mu.Lock()
 		r, more := s.pass()
+		s.settle()
 		d, ctx := s.dispatcher, s.ctx
 		s.unlock()
 		if !more {
@@ -237,7 +246,13 @@ func (s *subscription) run() {
 		if r.bytes == 0 {
 			continue
 		}
-		err := s.fetch(ctx, d, r)
+		err := s.reserve(ctx, d, &r)
+		if err == nil {
+			err = s.fetch(ctx, d, r)
+		}
+		if s.account.Excuse(false); err != nil {
+			s.shed()
+		}
 		if err == nil || ctx.Err() != nil {
 			backoff = 0
 			continue
@@ -264,6 +279,9 @@ func (s *subscription) pass() (r read, more bool) {
 	d, terminated, end, now := s.dispatcher, s.set.host.Terminated(), s.bounds(), time.Now()
 	need := d.step(s.set.host.Policy(), now, s.dispatchable(end))
 	delivered := len(d.served) > 0
+	if delivered {
+		s.account.Moved()
+	}
 	for _, m := range d.served {
 		m.sink.Deliver(*m.out)
 		for i := 0; m.Transient && i < len(*m.out); i++ {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -40,6 +41,8 @@ type Options struct {
 	// entries, of which one topic may take a quarter. A sixteenth caches confirmed
 	// ones, and another holds those that wait for a publish rate.
 	Memory int64
+	// Clients, if set, bounds what subscriptions read ahead.
+	Clients *budget.Pool
 	// SegmentBytes is the size at which segments are sealed; 0 for the default.
 	// Space is freed a segment at a time.
 	SegmentBytes int64
@@ -72,6 +75,7 @@ type Broker struct {
 	env      *log.Env
 	logger   *slog.Logger
 
+	clients     *budget.Pool
 	unconfirmed *semaphore.Weighted
 	topicShare  int64
 	tenants     sync.Map // each tenant's *semaphore.Weighted, for NewShare
@@ -120,8 +124,8 @@ func NewBroker(o Options) *Broker {
 		},
 		unconfirmed: semaphore.NewWeighted(o.Memory / 4), topicShare: o.Memory / 16,
 		replays: make(chan struct{}, maxReplays), compactions: semaphore.NewWeighted(maxCompactions),
-		changed: make(chan struct{}, 1),
-		topics:  map[segment.LogID]*Topic{}, unclaimed: map[names.Topic]*wait{},
+		changed: make(chan struct{}, 1), clients: o.Clients,
+		topics: map[segment.LogID]*Topic{}, unclaimed: map[names.Topic]*wait{},
 	}
 	b.demand.since, b.dormitory.keepLoaded = time.Now(), int(o.Memory/memoryPerLoaded)
 	b.observers.Store(new([]*Observer))

@@ -27,7 +27,7 @@ func newTopic(b *Broker, name names.Topic, definition catalog.Definition, head l
 		loaded:    make(chan struct{}),
 	}
 	t.life, t.endLife = context.WithCancel(context.Background())
-	t.state = state{origin: t.origin, subscriptions: subscription.NewSet((*host)(t), b.logger)}
+	t.state = state{origin: t.origin, subscriptions: subscription.NewSet((*host)(t), b.logger).Within(b.clients)}
 	t.state.subscriptions.RunBy(&b.runner)
 	t.mu.Lock()
 	defer t.mu.Unlock()

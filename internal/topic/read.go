@@ -71,6 +71,9 @@ func (t *Topic) MeanEntryBytes() uint64 {
 	return t.state.bytes / max(t.next.Offset, 1)
 }
 
+// MeanEntryBytes implements subscription.SizedHost.
+func (h *host) MeanEntryBytes() uint64 { return (*Topic)(h).MeanEntryBytes() }
+
 // Locate returns the segment that holds a confirmed position.
 func (t *Topic) Locate(position uint64) (log.Segment, error) {
 	return t.log.Locate(log.Query{From: position})

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 const (
@@ -106,8 +108,8 @@ func (e *effort) pack(batch []byte, runs []run) []byte {
 	e.adjust()
 	level, began := levels[e.level], time.Now()
 	defer func() { e.worked += time.Since(began) }()
-	scratch := getBuffer(len(batch) + len(batch)/256 + 64)
-	defer putBuffer(scratch)
+	scratch := budget.GetBuffer(len(batch) + len(batch)/256 + 64)
+	defer budget.PutBuffer(scratch)
 	out, next := batch[:0], 0
 	for _, r := range runs {
 		plain := batch[r.start:r.end]
@@ -128,7 +130,7 @@ func unpack(f frame) (*[]byte, error) {
 	if f.value > maxPacked {
 		return nil, fmt.Errorf("%w: a compressed frame claims %d bytes", errProtocol, f.value)
 	}
-	buf := getBuffer(int(f.value) + 64) // the decoder is faster with room to spare
+	buf := budget.GetBuffer(int(f.value) + 64) // the decoder is faster with room to spare
 	plain, err := decoder().DecodeAll(f.payload, *buf)
 	if err != nil || uint64(len(plain)) != f.value {
 		return nil, fmt.Errorf("%w: a compressed frame is damaged", errProtocol)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 // Message is a received message.
@@ -28,7 +30,7 @@ func (m Message) Release() {
 
 func (m Message) release() {
 	if m.stream != nil {
-		putBuffer(m.buf)
+		budget.PutBuffer(m.buf)
 		m.stream.session.giveBack(m.stream.id, m.charge)
 	}
 }

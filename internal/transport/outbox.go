@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
 
@@ -81,7 +82,7 @@ func (st *Stream) startSend(size int, parts [][]byte) (chan error, error) {
 		st.enqueue(outgoing{size: size, result: result}, parts...)
 		return result, nil
 	}
-	buf := getBuffer(size)
+	buf := budget.GetBuffer(size)
 	for _, part := range parts {
 		*buf = append(*buf, part...)
 	}
@@ -147,7 +148,7 @@ func (st *Stream) finish(m outgoing, err error, callbacks []func()) []func() {
 		m.result <- err
 	case m.copy != nil:
 		st.channel.copied -= cap(*m.copy)
-		putBuffer(m.copy)
+		budget.PutBuffer(m.copy)
 	}
 	return callbacks
 }

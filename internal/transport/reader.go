@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 // Credit goes back with the next control batch, which is hurried once
@@ -28,7 +30,7 @@ func (s *Session) readLoop(c *channel, l *lane) error {
 		if length > maxBatch {
 			return fmt.Errorf("%w: a batch of %d bytes", errProtocol, length)
 		}
-		buf := getBuffer(int(length))
+		buf := budget.GetBuffer(int(length))
 		body := (*buf)[:length]
 		if _, err := io.ReadFull(l.conn, body); err != nil {
 			return s.laneError(err)
@@ -36,7 +38,7 @@ func (s *Session) readLoop(c *channel, l *lane) error {
 		if err := s.onBatch(c, l, kind, number, body); err != nil {
 			return err
 		}
-		putBuffer(buf)
+		budget.PutBuffer(buf)
 	}
 }
 
@@ -126,7 +128,7 @@ func (s *Session) onPacked(c *channel, l *lane, class Class, f frame) error {
 	if err != nil {
 		return err
 	}
-	defer putBuffer(frames)
+	defer budget.PutBuffer(frames)
 	if err := s.guest.receive(len(*frames)); err != nil {
 		return err
 	}
@@ -259,7 +261,7 @@ func (s *Session) onBegin(c *channel, st *Stream, f frame) error {
 	if st.partial.buf != nil {
 		return fmt.Errorf("%w: a message begins inside another", errProtocol)
 	}
-	buf := getBuffer(size)
+	buf := budget.GetBuffer(size)
 	st.partial = Message{Data: (*buf)[:0:size], stream: st, buf: buf, charge: charge}
 	return st.onFragment(f.payload)
 }

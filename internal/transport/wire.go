@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 // maxUnsent is how much the kernel may hold that it has not yet put on the
@@ -48,8 +50,8 @@ func (w *wire) Write(p []byte) (int, error) {
 
 // writeBatch writes to conn, which must be on top of w.
 func (w *wire) writeBatch(conn *tls.Conn, batch []byte) error {
-	buf := getBuffer(len(batch) + len(batch)/256 + 64)
-	defer putBuffer(buf)
+	buf := budget.GetBuffer(len(batch) + len(batch)/256 + 64)
+	defer budget.PutBuffer(buf)
 	w.mu.Lock()
 	w.gathered = buf
 	w.mu.Unlock()

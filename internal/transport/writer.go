@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
 
@@ -98,7 +99,7 @@ func (s *Session) writeLoop(c *channel, l *lane) error {
 		l.busy = true
 		class, ready, wait := c.choose(l == c.lanes[0])
 		b.class, b.limit = class, c.cap(class, limits[class])
-		buf := getBuffer(b.limit + slack)
+		buf := budget.GetBuffer(b.limit + slack)
 		b.buf = (*buf)[:batchHeader]
 		if c == &s.control {
 			s.fillControl(&b)
@@ -115,7 +116,7 @@ func (s *Session) writeLoop(c *channel, l *lane) error {
 		default:
 			l.busy = false
 			s.mu.Unlock()
-			putBuffer(buf)
+			budget.PutBuffer(buf)
 			b.buf = nil
 			effort.waited += s.rest(l, pause, wait)
 			continue
@@ -150,7 +151,7 @@ func (s *Session) writeLoop(c *channel, l *lane) error {
 		} else if filled >= *limit {
 			*limit = min(*limit+*limit/4, maxFill)
 		}
-		putBuffer(buf)
+		budget.PutBuffer(buf)
 		clear(b.runs)
 		clear(b.done)
 		b.runs, b.done = b.runs[:0], b.done[:0]

@@ -5,20 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
-	"sync"
+
+	"github.com/longhaul-mq/longhaul/internal/budget"
 )
 
 const (
-	// idleBuffer is what a quiet connection holds.
-	idleBuffer = 1 << 10
+	// IdleBuffer is what a quiet connection holds.
+	IdleBuffer = 1 << 10
 	// busyBuffer is the most that one read takes, unless a frame is larger. It
 	// fits in a core's cache, where the checksum and the copy then find it.
 	busyBuffer = 256 << 10
 )
-
-// buffers holds spare read buffers, by the logarithm of their size.
-var buffers [bits.UintSize]sync.Pool
 
 // Reader cuts a stream into frames, in place:
 //
@@ -33,13 +30,19 @@ type Reader struct {
 	// Limit is the largest frame, not counting its leading length. It may be
 	// changed between frames.
 	Limit int
+	// Reserve, if set, is asked before each read, and may wait. frame is the size of
+	// the frame that has begun to arrive, or 0. It returns how much of wanted one read
+	// may take. The buffer is no larger than the power of two that holds either.
+	Reserve func(frame, wanted int) (int, error)
 
 	source     io.Reader
 	buf        *[]byte
 	start, end int // the bytes that Next has not yet consumed
 	lastRead   int
-	failed     error // from the stream; reported after the frames before it
-	err        error
+	// pace is how much one read may take, and limit where the last one had to stop.
+	pace, limit int
+	failed      error // from the stream; reported after the frames before it
+	err         error
 }
 
 // NewReader returns a Reader whose Limit is MaxFrameSize.
@@ -51,8 +54,10 @@ func NewReader(source io.Reader) *Reader { return &Reader{source: source, Limit:
 // wraps ErrMalformed or ErrTooLarge.
 func (r *Reader) Fill() error {
 	if r.err == nil && r.failed == nil {
-		r.makeRoom()
-		r.lastRead, r.failed = r.source.Read((*r.buf)[r.end:])
+		if r.err = r.makeRoom(); r.err != nil {
+			return r.err
+		}
+		r.lastRead, r.failed = r.source.Read((*r.buf)[r.end:r.limit])
 		r.end += r.lastRead
 		if r.lastRead > 0 {
 			return nil
@@ -66,9 +71,6 @@ func (r *Reader) Fill() error {
 	}
 	return r.err
 }
-
-// Size is the memory that the Reader holds, once it has been filled.
-func (r *Reader) Size() int { return len(*r.buf) }
 
 // Next sets f to the next frame that has fully arrived, and reports whether
 // there was one. A bad frame makes it return false, and Fill an error.
@@ -92,34 +94,38 @@ func (r *Reader) Next(f *Frame) bool {
 }
 
 // makeRoom moves a partial frame to the front of a buffer of the right size.
-func (r *Reader) makeRoom() {
+func (r *Reader) makeRoom() (err error) {
+	var partial []byte
 	if r.buf == nil {
-		r.buf = takeBuffer(idleBuffer)
-		return
+		r.pace = IdleBuffer
+	} else if partial = (*r.buf)[r.start:r.end]; r.end == r.limit {
+		r.pace = min(8*r.pace, busyBuffer)
+	} else if enough := max(IdleBuffer/2, 8*r.lastRead); 4*enough <= r.pace {
+		r.pace = budget.BufferSize(max(enough, IdleBuffer))
+	}
+	frame := 0
+	if len(partial) >= 4 {
+		frame = max(4+int(min(uint64(binary.BigEndian.Uint32(partial)), uint64(r.Limit))), len(partial)+1)
+	}
+	if r.Reserve != nil {
+		if r.pace, err = r.Reserve(frame, r.pace); err != nil {
+			return err
+		}
+	}
+	// A long frame gets all its room once a good part of it has come.
+	if r.limit = max(r.pace, frame); len(partial) < busyBuffer/8 {
+		r.limit = max(r.pace, min(frame, budget.BufferSize(2*len(partial))))
 	}
 	old := r.buf
-	size, partial := len(*old), (*old)[r.start:r.end]
-	if r.end == size && size < busyBuffer {
-		r.buf = takeBuffer(min(8*size, busyBuffer))
-	} else if len(partial) == size {
-		r.buf = takeBuffer(2 * size)
-	} else if enough := max(idleBuffer/2, 8*r.lastRead, 2*len(partial)); 4*enough <= size && r.end < size {
-		r.buf = takeBuffer(max(enough, idleBuffer))
+	if old == nil || cap(*old) != budget.BufferSize(r.limit) {
+		r.buf = budget.GetBuffer(r.limit)
+		*r.buf = (*r.buf)[:cap(*r.buf)]
 	}
 	if r.start > 0 || r.buf != old {
 		r.start, r.end = 0, copy(*r.buf, partial)
 	}
 	if r.buf != old {
-		buffers[bits.Len(uint(size-1))].Put(old)
+		budget.PutBuffer(old)
 	}
-}
-
-// takeBuffer returns a buffer whose size is the power of two at or above size.
-func takeBuffer(size int) *[]byte {
-	class := bits.Len(uint(size - 1))
-	if buf, ok := buffers[class].Get().(*[]byte); ok {
-		return buf
-	}
-	buf := make([]byte, 1<<class)
-	return &buf
+	return nil
 }
