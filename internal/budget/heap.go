@@ -12,7 +12,8 @@ import (
 const (
 	// foreignBytes is resident memory that Go's runtime does not count: mostly code.
 	foreignBytes = 48 << 20
-	minHeadroom  = 16 << 20
+	// Headroom is the garbage that may gather between two collections.
+	minHeadroom, ampleHeadroom = 16 << 20, 72 << 20
 )
 
 var (
@@ -21,9 +22,9 @@ var (
 )
 
 // LimitHeap has the collector keep the process's resident memory within a budget, for
-// as long as what is alive leaves room to work in. GOMEMLIMIT overrides it.
+// as long as what is alive leaves room to work in. GOMEMLIMIT or GOGC turns it off.
 func LimitHeap(budget int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
+	if os.Getenv("GOMEMLIMIT")+os.Getenv("GOGC") == "" {
 		processBudget.Store(budget)
 		followHeap()
 	}
@@ -38,6 +39,7 @@ func afterCollection() {
 	metrics.Read(samples)
 	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
 	debug.SetMemoryLimit(heapLimit(processBudget.Load(), value(0), value(1), value(2)-value(3)-value(4)-value(5)))
+	debug.SetGCPercent(growthPercent(value(0), value(1)))
 	runtime.AddCleanup(new(*byte), func(struct{}) { afterCollection() }, struct{}{})
 }
 
@@ -48,4 +50,10 @@ func afterCollection() {
 func heapLimit(budget, live, scanned, overhead int64) int64 {
 	least := overhead + live + max(scanned/2, live/8, minHeadroom)
 	return max(budget-foreignBytes, least+least/32) // The runtime aims 3% below its limit.
+}
+
+// growthPercent is GOGC. Messages hold no pointers and cost next to nothing to collect,
+// so a heap that is mostly messages need not double.
+func growthPercent(live, scanned int64) int {
+	return int(min(max(100*max(2*scanned, ampleHeadroom)/max(live, 1), 25), 100))
 }

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -148,10 +151,28 @@ func (s *nodeSettings) run(cmd *cobra.Command) error {
 			return err
 		}
 		return s.run(cmd)
+	case <-n.Revivable():
+		s.config.Logger.Warn("the disk has room again, so the node restarts to get its etcd back")
+		if err := n.Close(); err != nil {
+			s.config.Logger.Warn("the node did not stop cleanly; nothing acknowledged is lost", "error", err)
+		}
+		return restart(ctx)
 	case <-n.Removed():
 		fmt.Fprintf(cmd.ErrOrStderr(), "Node %s was removed from cluster %s, and stops. Its data directory is no longer needed.\n", n.Member().Name, n.Cluster())
 	}
 	return n.Close()
+}
+
+// restart replaces this process with a new one that has the same id, unless it is to stop.
+func restart(ctx context.Context) error {
+	program, err := os.Executable()
+	if err == nil && ctx.Err() == nil {
+		err = syscall.Exec(program, os.Args, os.Environ())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot restart: %w", err)
+	}
+	return nil
 }
 
 func (s *nodeSettings) greet(w io.Writer, n *node.Node) {

@@ -64,7 +64,7 @@ type EmbeddedOptions struct {
 //
 // Where etcd would end the process, as when a disk write fails, only the member
 // halts. Store.Conditions reports it, and the node must be restarted to get the
-// member back.
+// member back. Revivable says when that will help.
 type Embedded struct {
 	dir       string
 	peerURL   string
@@ -74,6 +74,7 @@ type Embedded struct {
 	server    *etcdserver.EtcdServer
 	route     *route
 
+	ballast     ballast
 	otherVoters atomic.Pointer[[]string]
 
 	ctx     context.Context // ends when the member stops, fails or is closed
@@ -93,6 +94,7 @@ type Embedded struct {
 func StartEmbedded(ctx context.Context, o EmbeddedOptions) (*Embedded, error) {
 	e := &Embedded{
 		dir:     o.Dir,
+		ballast: ballast{dir: o.Dir},
 		peerURL: cmp.Or(o.PeerURL, noPeerURL),
 		logger:  cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		failed:  make(chan struct{}),
@@ -139,6 +141,7 @@ func (e *Embedded) start(ctx context.Context, o EmbeddedOptions) error {
 		e.server = result.value
 	}
 	e.server.Start()
+	e.workers.Go(e.keepBallast)
 	e.route = &route{
 		url: "this node", embedded: e,
 		kv:      adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(e.server)),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -27,12 +26,7 @@ const (
 	// history is short because every write leaves a whole page in it, and a member
 	// that starts reads all of it.
 	history = 20 * time.Second
-	// spareBytes is the free space below which writes wait, because etcd
-	// cannot carry on after one has failed.
-	spareBytes = 16 << 20
 )
-
-var errDiskFull = errors.New("the metadata disk is full")
 
 // etcd keeps two log files allocated ahead, by default of 64 MB each.
 func init() { wal.SegmentSizeBytes = walFileBytes }
@@ -122,7 +116,7 @@ func canonicalPeerURL(peerURL string) (string, error) {
 // for half a minute where only a proxy knows them.
 func prepareDirectory(cfg config.ServerConfig, join *Join) error {
 	if wal.Exist(cfg.WALDir()) {
-		return checkSpace(cfg.DataDir, spareBytes)
+		return (&ballast{dir: cfg.DataDir}).makeRoom(spareBytes)
 	}
 	if err := checkSpace(cfg.DataDir, spareBytes+3*walFileBytes); err != nil || join == nil {
 		return err
@@ -139,15 +133,4 @@ func prepareDirectory(cfg config.ServerConfig, join *Join) error {
 		return err
 	}
 	return log.Close()
-}
-
-func checkSpace(dir string, need uint64) error {
-	var fs syscall.Statfs_t
-	if err := syscall.Statfs(dir, &fs); err != nil {
-		return fmt.Errorf("free space of %s: %w", dir, err)
-	}
-	if free := fs.Bavail * uint64(fs.Bsize); free < need {
-		return fmt.Errorf("%w: %s has %d MiB free and needs %d MiB", errDiskFull, dir, free>>20, need>>20)
-	}
-	return nil
 }

@@ -93,7 +93,7 @@ func (s *Store) Conditions() []health.Condition {
 	add("meta-full", s.full.get(),
 		"Free disk space. If an external etcd is over its quota, compact and defragment it, then disarm its alarm; an embedded one does that by itself.")
 	if e := s.routes.embedded; e != nil {
-		add("meta-member-failed", e.failure.get(), "Remove the cause, then restart this node.")
+		add("meta-member-failed", e.failure.get(), "Remove the cause, then restart this node. After a full disk it restarts by itself, once there is room.")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -82,7 +82,7 @@ func (r *route) read(ctx context.Context, request *pb.RangeRequest) (*pb.RangeRe
 
 func (r *route) txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	if r.embedded != nil {
-		if err := checkSpace(r.embedded.dir, spareBytes); err != nil {
+		if err := r.embedded.ballast.makeRoom(spareBytes); err != nil {
 			return nil, err
 		}
 	}

@@ -86,7 +86,7 @@ func (n *Node) listenForPeers(context.Context) error {
 		return err
 	}
 	open := func(address string) (err error) {
-		n.transport, err = transport.Listen(transport.Options{Listen: address, Identity: n.certificate, Logger: n.logger})
+		n.transport, err = transport.Listen(transport.Options{Listen: address, Identity: n.certificate, Window: int(n.config.Memory / 16 * 3), Logger: n.logger})
 		return err
 	}
 	if err = open(listen); errors.Is(err, syscall.EADDRINUSE) && d.PeerPortChosen {

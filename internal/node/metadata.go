@@ -51,6 +51,7 @@ func (n *Node) connectMetadata(ctx context.Context) error {
 			return err
 		}
 		n.onClose(options.Embedded.Close)
+		n.background(func(ctx context.Context) { n.awaitRevival(ctx, options.Embedded) })
 	}
 	if n.meta, err = meta.Connect(ctx, options); err != nil {
 		return err
@@ -71,6 +72,21 @@ func (n *Node) connectMetadata(ctx context.Context) error {
 	}
 	n.catalog, err = catalog.Open(ctx, n.meta, d.Cluster)
 	return err
+}
+
+// Revivable is closed when the node's etcd has halted on a full disk, and there is room
+// again. The node should then be closed, and started in a new process.
+func (n *Node) Revivable() <-chan struct{} { return n.revivable }
+
+func (n *Node) awaitRevival(ctx context.Context, member *meta.Embedded) {
+	for !member.Revivable() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+	}
+	close(n.revivable)
 }
 
 // externalEtcd returns the options for the metadata, without any for an embedded etcd.

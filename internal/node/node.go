@@ -112,8 +112,8 @@ type Node struct {
 	unrenewed atomic.Pointer[health.Condition]
 	pulse     machine.Pulse
 	// stopping is set when Close begins, and leaving when the topics start to go.
-	stopping, leaving atomic.Bool
-	removed           chan struct{}
+	stopping, leaving  atomic.Bool
+	removed, revivable chan struct{}
 	// dirMu guards rosterSaved, and changes to dir once the peer port is open.
 	dirMu       sync.Mutex
 	rosterSaved time.Time
@@ -149,7 +149,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func startOnce(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{config: config, logger: config.Logger, metrics: metrics.New(), removed: make(chan struct{})}
+	n := &Node{config: config, logger: config.Logger, metrics: metrics.New(), removed: make(chan struct{}), revivable: make(chan struct{})}
 	n.clients = budget.NewPool(config.Memory / clientShare)
 	n.load.Store(n.idleReport(machine.ReadLimits()))
 	n.close = sync.OnceValue(n.runClosers)
@@ -276,6 +276,7 @@ func (n *Node) startLayers(ctx context.Context) (err error) {
 	n.nodes.AwaitFirstAnswers(ctx)
 
 	stores := remote.New(n.nodes, n.store, transport.Live)
+	stores.MaxBehind = int(n.config.Memory / 4) // All that may be unconfirmed.
 	n.onStop(stores.Close)
 	n.startTier()
 	n.broker = topic.NewBroker(topic.Options{

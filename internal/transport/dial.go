@@ -92,7 +92,7 @@ func (e *Endpoint) dialLanes(ctx context.Context, address string, config *tls.Co
 			l := newLane(conn, tls.Client, config)
 			lanes[i] = l
 			return during(ctx, conn, func() error {
-				return l.greet(hello{Session: id, Lane: uint8(i), TimeoutMillis: uint32(timeout.Milliseconds())})
+				return l.greet(hello{Session: id, Lane: uint8(i), TimeoutMillis: uint32(timeout.Milliseconds()), Window: uint32(windowOf(e.window))})
 			})
 		})
 	}

@@ -37,8 +37,9 @@
 // Fixed-size numbers are big-endian. Each lane starts with a hello from the
 // dialler, and an answer once all lanes have arrived:
 //
-//	hello   version:2 session:16 lane:1 timeout-ms:4
+//	hello   version:2 session:16 lane:1 timeout-ms:4 window:4
 //	answer  length:2 refusal        (empty if accepted; the same in every version)
+//	        window:4                (if accepted)
 //	batch   kind:1 number:4 length:4 body
 //	frame   kind:1 stream:uvarint value:uvarint length:uvarint payload
 //

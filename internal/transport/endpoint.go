@@ -28,6 +28,8 @@ const (
 
 // Options configures an Endpoint.
 type Options struct {
+	// Window bounds what a session has in flight each way, within 8 to 192 MiB. Zero is the most.
+	Window int
 	// Listen is the address of the peer port. If empty, the endpoint only dials.
 	Listen string
 	// Identity may be nil for an endpoint that only dials, which is then anonymous.
@@ -37,6 +39,7 @@ type Options struct {
 
 // Endpoint is a node's end of all its sessions.
 type Endpoint struct {
+	window       int
 	identity     *pki.Identity
 	log          *slog.Logger
 	listener     net.Listener
@@ -58,6 +61,7 @@ type Endpoint struct {
 // Listen makes an endpoint and opens its port.
 func Listen(options Options) (*Endpoint, error) {
 	e := &Endpoint{
+		window:   options.Window,
 		identity: options.Identity, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		proxyFor: httpproxy.FromEnvironment().ProxyFunc(), guestTime: guestTime,
 		http1: make(chan net.Conn), http2: make(chan net.Conn),

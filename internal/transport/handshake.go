@@ -17,6 +17,7 @@ type hello struct {
 	Session       [16]byte
 	Lane          uint8
 	TimeoutMillis uint32
+	Window        uint32
 }
 
 // arrivalKey includes the peer, so that nobody can join another's session.
@@ -57,7 +58,13 @@ func (l *lane) greet(h hello) error {
 	if _, err := l.conn.Write(greeting); err != nil {
 		return err
 	}
-	return l.readAnswer()
+	if err := l.readAnswer(); err != nil {
+		return err
+	}
+	var window uint32
+	err = binary.Read(l.conn, binary.BigEndian, &window)
+	l.peerWindow = int(window)
+	return err
 }
 
 func (l *lane) readAnswer() error {
@@ -95,6 +102,7 @@ func (l *lane) readHello() (h hello, err error) {
 	if h.Lane >= laneCount {
 		return h, fmt.Errorf("%w: lane %d", errProtocol, h.Lane)
 	}
+	l.peerWindow = int(h.Window)
 	return h, checkTimeout(h.timeout())
 }
 
@@ -123,7 +131,9 @@ func (e *Endpoint) acceptLane(ctx context.Context, l *lane) error {
 	}
 	err = e.enrol(s)
 	for _, l := range lanes {
-		l.answer(err)
+		if l.answer(err); err == nil {
+			_ = binary.Write(l.conn, binary.BigEndian, uint32(s.data.window)) // As in answer.
+		}
 	}
 	if err != nil {
 		s.discard()

@@ -247,8 +247,8 @@ func (s *Session) onBegin(c *channel, st *Stream, f frame) error {
 		return fmt.Errorf("%w: a message of %d bytes", errProtocol, f.value)
 	}
 	size := int(f.value)
-	charge := chargeFor(size)
-	if c.held += charge; c.held > windowBytes {
+	charge := c.chargeFor(size)
+	if c.held += charge; c.held > c.window {
 		return fmt.Errorf("%w: sent without credit", errProtocol)
 	}
 	if st == nil || st.err != nil {

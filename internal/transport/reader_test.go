@@ -113,6 +113,6 @@ func FuzzFrames(f *testing.F) {
 		}
 		// Streams that the peer has closed may hold messages too.
 		require.LessOrEqual(t, accounted, s.data.held)
-		require.LessOrEqual(t, s.data.held, windowBytes)
+		require.LessOrEqual(t, s.data.held, maxWindow)
 	})
 }

@@ -59,6 +59,8 @@ type lane struct {
 	heartbeat bool // one is due
 	parked    bool // the reader waits until it has come to awaited
 	awaited   place
+	// peerWindow is the window that the other side asked for in the handshake.
+	peerWindow int
 }
 
 func newLane(conn net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) *lane {
@@ -85,6 +87,7 @@ type channel struct {
 	budget     throttle
 	governor   governor
 
+	window   int
 	inFlight int                 // charges that the peer has not given back
 	waiting  fifo.Queue[*Stream] // streams with nothing in flight that found the window full
 	stalled  bool                // some stream found its pipeline full
@@ -130,6 +133,8 @@ func newSession(e *Endpoint, peer Peer, lanes [laneCount]*lane, timeout time.Dur
 		s.nextID = idDialler
 	}
 	s.control.lanes, s.data.lanes = s.lanes[:1], s.lanes[1:]
+	window := min(windowOf(e.window), windowOf(lanes[0].peerWindow))
+	s.control.window, s.data.window = window, window
 	s.control.turn.L, s.data.turn.L = &s.mu, &s.mu
 	s.creditTimer = time.AfterFunc(time.Hour, func() {
 		s.mu.Lock()

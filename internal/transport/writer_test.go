@@ -88,7 +88,7 @@ func TestSmallMessagesShareABatch(t *testing.T) {
 
 func TestFullWindowServesWaitersInOrder(t *testing.T) {
 	s := offline(t, nil)
-	s.data.inFlight = windowBytes - 1000
+	s.data.inFlight = maxWindow - 1000
 	large := backlogged(t, s, Live, make([]byte, 5000), 1)
 	leaves := backlogged(t, s, Live, make([]byte, 9000), 1)
 	prepaid := backlogged(t, s, Live, make([]byte, 10), 1)
@@ -97,10 +97,10 @@ func TestFullWindowServesWaitersInOrder(t *testing.T) {
 
 	require.NoError(t, s.onCredit(frame{value: 4200}))
 	require.Equal(t, map[uint64]int{large.id: 5000}, fill(t, s, 1, maxFill))
-	require.NoError(t, s.onCredit(frame{stream: large.id, value: uint64(chargeFor(5000))}))
+	require.NoError(t, s.onCredit(frame{stream: large.id, value: uint64(s.data.chargeFor(5000))}))
 	require.Empty(t, fill(t, s, 1, maxFill))
 	leaves.Close(errors.New("gave up"))
 	prepaid.Close(errors.New("gave up"))
 	require.Equal(t, map[uint64]int{small.id: 10}, fill(t, s, 1, maxFill))
-	require.Equal(t, windowBytes-5200+chargeFor(10), s.data.inFlight)
+	require.Equal(t, maxWindow-5200+s.data.chargeFor(10), s.data.inFlight)
 }

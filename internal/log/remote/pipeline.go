@@ -14,9 +14,6 @@ import (
 const (
 	// messageBytes is the size at which a message of appends is cut.
 	messageBytes = 512 << 10
-	// maxBehind bounds what waits for a store that is slower than the quorum.
-	// Past it the stream is given up, and the logs leave the store behind.
-	maxBehind = 256 << 20
 	// appendOverhead is what a queued append costs besides its body.
 	appendOverhead = 128
 )
@@ -25,9 +22,10 @@ var errTooFarBehind = errors.New("the store has fallen too far behind")
 
 // pipeline sends one broker's appends to one store.
 type pipeline struct {
-	nodes *netmap.Map
-	store segment.StoreID
-	wake  chan struct{}
+	nodes     *netmap.Map
+	store     segment.StoreID
+	wake      chan struct{}
+	maxBehind int
 
 	mu     sync.Mutex
 	queue  []segment.Append
@@ -47,7 +45,7 @@ func (p *pipeline) enqueue(request segment.Append, acker segment.Acker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.flights[request.Segment] = flight{acker, max(p.flights[request.Segment].end, request.Record.Position+1)}
-	if p.queued > maxBehind && p.abort != nil {
+	if p.queued > p.maxBehind && p.abort != nil {
 		p.abort(errTooFarBehind)
 		return
 	}

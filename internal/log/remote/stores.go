@@ -22,6 +22,11 @@ var errNoSuchStore = errors.New("the store is not part of the cluster")
 // Stores reaches every store of the cluster: this node's own directly, and the
 // others over the network. It implements log.Stores.
 type Stores struct {
+	// MaxBehind bounds the bytes that wait for a store which is slower than the quorum.
+	// Past it the stream is given up, and the logs leave the store behind. It may be
+	// changed before the first append.
+	MaxBehind int
+
 	nodes *netmap.Map
 	// local is nil, and localID empty, on a node without the store role.
 	local   *store.Store
@@ -37,7 +42,7 @@ type Stores struct {
 
 // New returns a client whose reads have the given class of service.
 func New(nodes *netmap.Map, local *store.Store, class transport.Class) *Stores {
-	s := &Stores{nodes: nodes, local: local, class: class, pipelines: map[segment.StoreID]*pipeline{}}
+	s := &Stores{MaxBehind: 256 << 20, nodes: nodes, local: local, class: class, pipelines: map[segment.StoreID]*pipeline{}}
 	if local != nil {
 		s.localID = local.ID()
 	}
@@ -68,7 +73,7 @@ func (s *Stores) newPipeline(id segment.StoreID) *pipeline {
 	defer s.mu.Unlock()
 	p := s.pipelines[id]
 	if p == nil {
-		p = &pipeline{nodes: s.nodes, store: id, wake: make(chan struct{}, 1), flights: map[segment.ID]flight{}}
+		p = &pipeline{nodes: s.nodes, store: id, maxBehind: s.MaxBehind, wake: make(chan struct{}, 1), flights: map[segment.ID]flight{}}
 		s.pipelines[id] = p
 		go p.run(s.ctx)
 	}
