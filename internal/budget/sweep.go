@@ -96,7 +96,7 @@ func (p *Pool) reclaim(accounts []*Account, now time.Time, wanted int64, short b
 		hurried = max(time.Duration(float64(patience)*float64(p.limit)/float64(p.limit+4*wanted)), leastPatience)
 	}
 	var stalled []holding
-	var coming int64 // from clients that were evicted
+	var coming int64 // from clients that were evicted, and caches that will be used up or dropped
 	accounts = slices.DeleteFunc(accounts, func(a *Account) bool {
 		h := a.look(now)
 		switch {
@@ -106,6 +106,8 @@ func (p *Pool) reclaim(accounts []*Account, now time.Time, wanted int64, short b
 		case a.drop != nil:
 			if short && h.still >= urgentSweep && !a.excused.Load() || h.still >= patience && p.used.Load() > p.limit/4 {
 				a.drop()
+			} else if !a.excused.Load() {
+				coming += h.bytes
 			}
 		case short && (h.still >= patience || h.still >= hurried && h.bytes >= largeHolding):
 			stalled = append(stalled, h)

@@ -149,8 +149,8 @@ func TestBadHellosAreAnswered(t *testing.T) {
 	a, b := twoNodes(t)
 	for want, hello := range map[string][]byte{
 		"speaks version 2": binary.BigEndian.AppendUint16(nil, 2),
-		"lane 6":           append(append([]byte{0, 1}, make([]byte, 16)...), 6, 0, 0, 1, 0),
-		"the timeout 0s":   append([]byte{0, 1}, make([]byte, 21)...),
+		"lane 6":           append(append([]byte{0, 1}, make([]byte, 16)...), 6, 0, 0, 1, 0, 0, 0, 0, 0),
+		"the timeout 0s":   append([]byte{0, 1}, make([]byte, 25)...),
 	} {
 		conn, err := tls.Dial("tcp", b.Addr().String(), a.clientConfig(DialOptions{Authority: a.identity.Fingerprint()}))
 		require.NoError(t, err)

@@ -56,7 +56,7 @@ func fill(t *testing.T, s *Session, count, limit int) map[uint64]int {
 
 func TestSharesOfThePath(t *testing.T) {
 	for _, limit := range []int{minFill, 100_000, maxFill} {
-		s := offline(t, nil)
+		s := offline(t, new(Endpoint))
 		huge := make([]byte, 8<<20)
 		bulk1, bulk2 := backlogged(t, s, Bulk, huge, 1), backlogged(t, s, Bulk, huge[:5000], 1500)
 		live1, live2 := backlogged(t, s, Live, huge, 1), backlogged(t, s, Live, huge[:1000], 8000)
@@ -78,7 +78,7 @@ func keys(m map[uint64]int) (ids []uint64) {
 }
 
 func TestSmallMessagesShareABatch(t *testing.T) {
-	s := offline(t, nil)
+	s := offline(t, new(Endpoint))
 	for range 100 {
 		backlogged(t, s, Live, make([]byte, 100), 10)
 	}
@@ -87,7 +87,7 @@ func TestSmallMessagesShareABatch(t *testing.T) {
 }
 
 func TestFullWindowServesWaitersInOrder(t *testing.T) {
-	s := offline(t, nil)
+	s := offline(t, new(Endpoint))
 	s.data.inFlight = maxWindow - 1000
 	large := backlogged(t, s, Live, make([]byte, 5000), 1)
 	leaves := backlogged(t, s, Live, make([]byte, 9000), 1)

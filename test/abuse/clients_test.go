@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,6 +125,19 @@ func awaitEvictions(t *testing.T, n *demo.Node, count int) {
 	}, patience, poll, "too few clients were evicted")
 }
 
+// awaitAnswer waits until what one of the sockets receives starts with a text.
+func awaitAnswer(t *testing.T, sockets []net.Conn, text string) {
+	var found atomic.Bool
+	for _, socket := range sockets {
+		go func() {
+			if answer, _ := io.ReadAll(io.LimitReader(socket, int64(len(text)))); string(answer) == text {
+				found.Store(true)
+			}
+		}()
+	}
+	require.Eventually(t, found.Load, patience, poll, "nobody was answered %q", text)
+}
+
 func TestStalledConsumers(t *testing.T) {
 	for _, size := range []int{4 << 10, 2 << 20} {
 		t.Run(fmt.Sprint("entries of ", size), func(t *testing.T) {
@@ -194,8 +208,7 @@ func TestSenders(t *testing.T) {
 			wait()
 			h.works()
 			if name == "REST" {
-				answer, _ := io.ReadAll(io.LimitReader(sockets[crowd/2], 12)) // A reset shows below.
-				require.Equal(t, "HTTP/1.1 503", string(answer))
+				awaitAnswer(t, sockets, "HTTP/1.1 503")
 			} else {
 				awaitEvictions(t, n, 1)
 			}

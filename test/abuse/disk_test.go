@@ -5,7 +5,9 @@ package abuse
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -15,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
-	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/demo/demotest"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -25,7 +26,6 @@ const messageBytes = 256 << 10
 
 // onSmallDisk is a node at its defaults, with all its data on a file system of 320 MiB.
 type onSmallDisk struct {
-	*demo.Node
 	t       *testing.T
 	disk    string
 	admin   *client.Client
@@ -33,23 +33,31 @@ type onSmallDisk struct {
 }
 
 func startOnSmallDisk(t *testing.T) *onSmallDisk {
-	dir, disk := t.TempDir(), t.TempDir()
+	disk := t.TempDir()
 	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=320m,nr_inodes=1000"); err != nil {
 		t.Skipf("cannot mount a file system: %v", err)
 	}
 	t.Cleanup(func() { require.NoError(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
-	n := demotest.Run(t, demo.Options{
-		Mode: demo.Linked{}, Regions: []string{"east"}, DataDir: dir,
-		Binary: onDisk(t, dir, disk),
-	}).Nodes()[0]
-	return &onSmallDisk{n, t, disk, client.New(n.AdminURL), connect(t, n)}
+	service, admin := freeAddress(t), freeAddress(t)
+	cmd := exec.Command(demotest.Binary(), "standalone", "--data-dir", filepath.Join(disk, "node"),
+		"--listen", service, "--http-listen", admin, "--peer-listen", "127.0.0.1:0")
+	cmd.Stderr = t.Output()
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = cmd.Process.Kill() // One that has ended by itself has failed the test already.
+		_ = cmd.Wait()
+	})
+	n := &onSmallDisk{t: t, disk: disk, admin: client.New("http://" + admin), clients: connect(t, "pulsar://"+service)}
+	require.Eventually(t, func() bool { _, err := n.admin.Status(n.patiently()); return err == nil }, patience, poll)
+	return n
 }
 
-// onDisk returns a command that runs a node with its data on the disk. Its log stays off it.
-func onDisk(t *testing.T, dir, disk string) string {
-	script := filepath.Join(dir, "on-disk")
-	require.NoError(t, os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nexec '%s' \"$@\" --data-dir='%s/node'\n", demotest.Binary(), disk), 0o700))
-	return script
+// freeAddress is one that a node can keep when it restarts.
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
 }
 
 func (n *onSmallDisk) patiently() context.Context {

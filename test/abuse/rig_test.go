@@ -56,8 +56,8 @@ func run(t *testing.T, n *demo.Node, args ...string) {
 	require.NoError(t, err, "%s", output)
 }
 
-func connect(t *testing.T, n *demo.Node) pulsar.Client {
-	c, err := pulsar.NewClient(pulsar.ClientOptions{URL: n.ServiceURL, Logger: pulsarlog.DefaultNopLogger(), OperationTimeout: patience})
+func connect(t *testing.T, url string) pulsar.Client {
+	c, err := pulsar.NewClient(pulsar.ClientOptions{URL: url, Logger: pulsarlog.DefaultNopLogger(), OperationTimeout: patience})
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
@@ -86,8 +86,8 @@ type healthy struct {
 // startHealthy runs a healthy client until the test ends, when it must have lost nothing.
 func startHealthy(t *testing.T, from, to *demo.Node) *healthy {
 	h := &healthy{t: t}
-	consumer := subscribe(t, connect(t, to), "healthy")
-	producer, err := connect(t, from).CreateProducer(pulsar.ProducerOptions{Topic: "healthy", DisableBatching: true, SendTimeout: -1})
+	consumer := subscribe(t, connect(t, to.ServiceURL), "healthy")
+	producer, err := connect(t, from.ServiceURL).CreateProducer(pulsar.ProducerOptions{Topic: "healthy", DisableBatching: true, SendTimeout: -1})
 	require.NoError(t, err)
 	reading, stopReading := context.WithCancel(context.Background())
 	var writer, reader sync.WaitGroup
