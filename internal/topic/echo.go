@@ -36,6 +36,7 @@ func (p *Producer) Repeat() {
 	p.echo.until = time.Now().Add(echoFor)
 	p.topic.mu.Lock()
 	defer p.topic.mu.Unlock()
+	p.repeated = true
 	for _, s := range p.trail.sent.All() {
 		if p.resending && s.offset >= p.resendFrom {
 			break // This attachment has yet to get these, and owes their receipts.

@@ -61,6 +61,7 @@ type Producer struct {
 	// resending is true until the first frame is stored anew. Resent frames are
 	// looked for from offset resendFrom on, and searched is the work of the misses.
 	resending  bool
+	repeated   bool // Repeat was called
 	resendFrom uint64
 	searched   int
 	pending    fifo.Queue[Receipt]
@@ -107,9 +108,12 @@ func (p *Producer) Close(done func()) {
 	t := p.topic
 	t.mu.Lock()
 	defer t.unlock()
+	repeated := p.repeated
 	t.afterConfirmed(func(error) {
 		t.mu.Lock()
-		if !p.detached.Load() && p.trail != nil {
+		// Clients also close a registration whose answer came too late, and then resend.
+		// Such a one has sent nothing, or was registered twice.
+		if !p.detached.Load() && p.trail != nil && p.appended+p.passed > 0 && !repeated {
 			p.trail.sent, p.trail.txn = fifo.Queue[sent]{}, nil
 		}
 		p.leave(false)

@@ -25,6 +25,28 @@ func TestResentFramesAreStoredOnce(t *testing.T) {
 	require.Equal(t, []string{"zero", "one", "two", "three", "four"}, payloads(t, topic))
 }
 
+// The Go client closes a producer whose registration has timed out, and registers again.
+func TestARegistrationThatIsGivenUpForgetsNothing(t *testing.T) {
+	topic := newRig(t).takeOver("a")
+	giveUp := func(p *Producer) {
+		closed := make(chan struct{})
+		p.Close(func() { close(closed) })
+		receive(t, closed)
+	}
+	p := attach(t, topic, "p")
+	p.publish(send(0, "zero"))
+	p.Abandon()
+	giveUp(attach(t, topic, "p").Producer)
+
+	p = attach(t, topic, "p")
+	p.publish(send(0, "zero"), send(1, "one"))
+	p.Repeat()
+	giveUp(p.Producer)
+
+	attach(t, topic, "p").publish(send(1, "one"), send(2, "two"))
+	require.Equal(t, []string{"zero", "one", "two"}, payloads(t, topic))
+}
+
 func TestOnlyResentFramesAreDropped(t *testing.T) {
 	topic := newRig(t).takeOver("a")
 	p := attach(t, topic, "p")
