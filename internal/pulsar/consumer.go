@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
@@ -163,8 +164,21 @@ func (k *consumer) attach(ctx context.Context, t shadow.Topic, r *pb.Subscribe) 
 	return t.Subscribe(ctx, options, k)
 }
 
-// Probe implements relay.Prober.
-func (k *consumer) Probe(ctx context.Context) { k.conn.closeIfDead(ctx) }
+// Probe implements relay.Prober. A client that answers does not vouch for a consumer that
+// it has withdrawn, as after a timeout. That one is about to be closed, which is waited for.
+func (k *consumer) Probe(ctx context.Context) {
+	c := k.conn
+	c.closeIfDead(ctx)
+	c.mu.Lock()
+	withdrawn := c.consumers != nil && c.consumers[k.id] != k
+	c.mu.Unlock()
+	if withdrawn {
+		alarm.Sleep(ctx, withdrawalWait)
+	}
+}
+
+// withdrawalWait outlasts the check that a new consumer of a durable subscription waits for.
+const withdrawalWait = 3 * time.Second
 
 func (k *consumer) options(ctx context.Context, r *pb.Subscribe) (o subscription.Options, err error) {
 	o = subscription.Options{

@@ -3,6 +3,7 @@ package shadow
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/alarm"
@@ -42,7 +43,10 @@ type Topic interface {
 const (
 	// probeTimeout bounds the wait for holders to answer.
 	probeTimeout = 7 * time.Second
-	retryPause   = 20 * time.Millisecond
+	// probeRounds is more than one, because the place that a probe frees may go to an
+	// earlier request of the same client, which has given up on it.
+	probeRounds = 4
+	retryPause  = 20 * time.Millisecond
 )
 
 // attached is a consumer of a subscription.Set on this broker.
@@ -54,8 +58,14 @@ func (c attached) Describe(context.Context) (subscription.Stats, error) { return
 // a Go consumer that is refused while reconnecting gives up for good.
 func attach(ctx context.Context, set *subscription.Set, o subscription.Options, sink subscription.Sink) (attached, error) {
 	c, err := set.Attach(ctx, o, sink)
-	if busy, ok := errors.AsType[*subscription.BusyError](err); ok {
-		probe(ctx, busy.Holders...)
+	var probed []subscription.Sink
+	for range probeRounds {
+		busy, ok := errors.AsType[*subscription.BusyError](err)
+		if !ok || slices.Contains(probed, busy.Holders[0]) {
+			break
+		}
+		probed = busy.Holders
+		probe(ctx, probed...)
 		c, err = set.Attach(ctx, o, sink)
 	}
 	return attached{c}, err
