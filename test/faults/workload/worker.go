@@ -43,8 +43,8 @@ func newWorker(w *Workload, s site, input *log, outputs []*log) *worker {
 // open goes on from where its last call failed.
 func (k *worker) open() error {
 	if k.client == nil {
-		options := clientOptions(k.site.ServiceURL)
-		options.EnableTransaction, options.OperationTimeout = true, txnTimeout
+		options := clientOptions(k.site.ServiceURL, true)
+		options.EnableTransaction = true
 		client, err := pulsar.NewClient(options)
 		if err != nil {
 			return fmt.Errorf("reach the coordinators from %s: %w", k.site.Region, err)

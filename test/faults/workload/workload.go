@@ -33,9 +33,11 @@ import (
 const (
 	// The client's defaults would wait out a frozen broker for a minute.
 	operationTimeout = 3 * time.Second
-	keepAlive        = 2 * time.Second
-	retryDelay       = 200 * time.Millisecond
-	pollEvery        = 50 * time.Millisecond
+	// soakTimeout takes its place in a soak, which may share its machine.
+	soakTimeout = 10 * time.Second
+	keepAlive   = 2 * time.Second
+	retryDelay  = 200 * time.Millisecond
+	pollEvery   = 50 * time.Millisecond
 )
 
 // Site is where some clients run.
@@ -157,7 +159,7 @@ func Start(ctx context.Context, options Options) (*Workload, error) {
 	sending, w.stopSending = context.WithCancel(context.Background())
 	consuming, w.stopConsuming = context.WithCancel(context.Background())
 	for _, s := range options.Sites {
-		client, err := connect(s.ServiceURL)
+		client, err := pulsar.NewClient(clientOptions(s.ServiceURL, options.Lag > 0))
 		if err != nil {
 			w.Close()
 			return nil, err
@@ -235,12 +237,16 @@ func (l *log) keep(client pulsar.Client) error {
 }
 
 func connect(serviceURL string) (pulsar.Client, error) {
-	return pulsar.NewClient(clientOptions(serviceURL))
+	return pulsar.NewClient(clientOptions(serviceURL, false))
 }
 
-func clientOptions(serviceURL string) pulsar.ClientOptions {
+func clientOptions(serviceURL string, soak bool) pulsar.ClientOptions {
+	timeout := operationTimeout
+	if soak {
+		timeout = soakTimeout
+	}
 	return pulsar.ClientOptions{
-		URL: serviceURL, OperationTimeout: operationTimeout, ConnectionTimeout: operationTimeout,
+		URL: serviceURL, OperationTimeout: timeout, ConnectionTimeout: operationTimeout,
 		KeepAliveInterval: keepAlive, Logger: pulsarlog.DefaultNopLogger(),
 	}
 }
