@@ -99,18 +99,28 @@ func (s *Scheduler) planRepairs(ctx context.Context, v *netmap.View) (tally, err
 			byLog[all[first].ID.Log], first = all[first:end], end
 		}
 	}
+	// Going through all heads is several times quicker than looking each one up.
+	heads, err := s.catalog.Logs().AllHeads(ctx)
+	if err != nil {
+		return t, err
+	}
+	unfenceable := map[segment.LogID]bool{}
+	for id, head := range heads {
+		if head.Open != nil && !head.Open.Fenceable(func(store segment.StoreID) bool { return v.Store(store) != nil }) {
+			unfenceable[id] = true
+		}
+	}
 	chart, now := s.Chart(), time.Now()
 	var group errgroup.Group
 	group.SetLimit(amendConcurrency)
 	var segments []log.Segment
 	for id, name := range s.catalog.EachLog() {
-		head, _ := s.catalog.Logs().Head(id)
-		switch {
-		case head.Open == nil:
-		case !head.Open.Fenceable(func(store segment.StoreID) bool { return v.Store(store) != nil }):
+		if unfenceable[id] {
 			t.lost, t.lostTopic = t.lost+1, name
-		case strays(s.catalog.NamespacePolicy(name.Namespace()), head.Open.Ensemble):
-			t.outside, t.outsideTopic = t.outside+1, name
+		} else if p := s.catalog.NamespacePolicy(name.Namespace()); len(p.Regions) > 0 {
+			if head, _ := s.catalog.Logs().Head(id); head.Open != nil && strays(p, head.Open.Ensemble) {
+				t.outside, t.outsideTopic = t.outside+1, name
+			}
 		}
 		sealed := byLog[id]
 		if len(sealed) == 0 {

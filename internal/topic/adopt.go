@@ -29,8 +29,8 @@ const (
 	// misplacedFor is how long resting topics put up with a broker or a store that is
 	// wrong for them. The restart of a node should not wake them all.
 	misplacedFor = time.Minute
-	// maxUnsettled is how many idle topics may wait for their policies to finish
-	// before no more are woken.
+	// maxUnsettled is how many idle topics may wait to move, or for their policies to
+	// finish, before no more are loaded.
 	maxUnsettled = 16_000
 )
 
@@ -226,7 +226,7 @@ func (l *look) wants(id segment.LogID, name names.Topic) bool {
 		return true
 	}
 	n, readable := readNote(head.Rest.Note)
-	if !readable || n.policies != l.policies.of(l.catalog.PolicyOf(name)) || n.due != 0 && n.due <= l.now.Unix() ||
+	if !readable || n.policies != l.policies.of(l.Broker, l.catalog.PolicyOf(name)) || n.due != 0 && n.due <= l.now.Unix() ||
 		l.toSeal[id] || l.watched(name) || l.cluster.AnyFull() && l.squeezes(&n, l.cluster.Placement(name)) {
 		return true
 	}

@@ -149,6 +149,8 @@ func NewBroker(o Options) *Broker {
 	return b
 }
 
+func (b *Broker) keepingAll() bool { return b.keepsAll != nil && b.keepsAll() }
+
 func (b *Broker) observeHead(id segment.LogID, head log.Head) {
 	if t := b.topic(id); t != nil {
 		t.log.Observe(head)

@@ -19,7 +19,7 @@ func (t *Topic) enforce(ctx context.Context, now time.Time) error {
 	if p.Cold.To != "" {
 		t.cool(now)
 	}
-	if t.broker.keepsAll != nil && t.broker.keepsAll() {
+	if t.broker.keepingAll() {
 		return t.checkQuotas(ctx, now)
 	}
 	err := errors.Join(t.expireSubscriptions(ctx, p, now), t.expireEntries(ctx, p, now), t.evict(ctx, p), t.checkQuotas(ctx, now))

@@ -72,12 +72,15 @@ func readNote(text string) (note, bool) {
 // act on an idle one.
 type fingerprints map[*policy.Effective]uint32
 
-func (f fingerprints) of(p *policy.Effective) uint32 {
+func (f fingerprints) of(b *Broker, p *policy.Effective) uint32 {
 	sum, known := f[p]
 	if !known {
 		sum = uint32(xxhash.Sum64String(fmt.Sprint(p.Retention, p.TTL, p.SubscriptionExpiry, p.SizeQuota, p.AgeQuota,
 			p.Inactive, p.CompactionThreshold, p.Cold, p.Regions)))
 		f[p] = sum
+	}
+	if b.keepingAll() {
+		return ^sum
 	}
 	return sum
 }
@@ -106,7 +109,7 @@ func (b *Broker) retire(ctx context.Context) {
 func (b *Broker) retireIdle(ctx context.Context, now time.Time, count int) {
 	var unsettled int64
 	defer func() { b.dormitory.unsettled.Store(unsettled) }()
-	if count <= 0 || !b.catalog.Logs().Available() || b.keepsAll != nil && b.keepsAll() {
+	if count <= 0 || !b.catalog.Logs().Available() {
 		return
 	}
 	type candidate struct {
@@ -160,8 +163,7 @@ func (t *Topic) mayRest() bool {
 	case !t.name.Persistent(), t.IsJournal(), t.broker.watched(t.name), t.usedUnseen(),
 		p.Cold.To != "", t.Tiers().ColdBytes > 0, p.CompactionThreshold > 0,
 		p.SubscriptionExpiry > 0 && len(subscriptions) > 0,
-		slices.ContainsFunc(subscriptions, inUse), len(t.state.subscriptions.PendingTxns()) > 0,
-		!t.broker.wellPlaced(t.name, new(t.log.Tip())):
+		slices.ContainsFunc(subscriptions, inUse), len(t.state.subscriptions.PendingTxns()) > 0:
 		return false
 	}
 	t.mu.Lock()
@@ -169,20 +171,21 @@ func (t *Topic) mayRest() bool {
 	return !t.compacting() && (!p.Inactive.Delete || t.wanted(p.Inactive))
 }
 
-// rest puts the topic to rest, unless it has been used meanwhile or its policies
-// have work left, which it then helps along.
+// rest puts the topic to rest, unless it has been used meanwhile, is about to move,
+// or its policies have work left, which it then helps along.
 func (t *Topic) rest(ctx context.Context, now time.Time, policies fingerprints) bool {
 	t.mu.Lock()
 	position := t.next.Position
 	t.mu.Unlock()
 	p := t.Policy()
+	fingerprint := policies.of(t.broker, p)
 	n, settled := t.settle(ctx, p, now)
-	if !settled {
+	if !settled || !t.broker.wellPlaced(t.name, new(t.log.Tip())) {
 		return false
 	}
 	var g Gauges
 	t.AddTo(&g)
-	n.policies, n.holdings = policies.of(p), holdings{1, g.Subscriptions, g.Backlog, g.Bytes, g.BacklogBytes}
+	n.policies, n.holdings = fingerprint, holdings{1, g.Subscriptions, g.Backlog, g.Bytes, g.BacklogBytes}
 
 	t.mu.Lock()
 	defer t.unlock()
@@ -206,15 +209,16 @@ func (t *Topic) settle(ctx context.Context, p *policy.Effective, now time.Time) 
 	if f.spent || f.unfinished {
 		return n, false
 	}
+	keepingAll := t.broker.keepingAll() // The end of that changes the fingerprint.
 	if !f.oldestKept.IsZero() {
-		if p.Retention.Time >= 0 {
+		if p.Retention.Time >= 0 && !keepingAll {
 			n.due = f.oldestKept.Add(p.Retention.Time).Unix() + 1
 		}
 		if t.retentionIsOptional() {
 			n.spare = f.oldestKept.Unix()
 		}
 	}
-	if floor, ok := t.state.subscriptions.Floor(); ok && floor < t.end.Load() && t.governed() {
+	if floor, ok := t.state.subscriptions.Floor(); ok && floor < t.end.Load() && t.governed() && !keepingAll {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()
 		backlog, err := t.Backlog(ctx, floor)

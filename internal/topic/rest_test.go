@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,4 +117,34 @@ func TestTheRestingTopicsOfADeadBrokerAreAdoptedAfterAWhile(t *testing.T) {
 	require.True(t, b.dormitory.isDue(time.Now().Add(misplacedFor+2*time.Second)))
 	require.True(t, (&look{Broker: b, now: time.Now().Add(misplacedFor), policies: fingerprints{}, misplacedSince: time.Now().Add(-time.Second)}).
 		wants(topic.origin.Log, orders))
+}
+
+func TestTopicsRestWhileAllIsKeptAndWakeWhenThatEnds(t *testing.T) {
+	r := newRig(t)
+	var released atomic.Bool
+	topic := r.takeOver("a", func(o *Options) { o.KeepsAll = func() bool { return !released.Load() } })
+	r.setPolicy(policy.Settings{Retention: &policy.RetentionSetting{}})
+	restingWith(t, topic, "one")
+	require.False(t, wakesAt(topic, time.Now().Add(1000*time.Hour)))
+	released.Store(true)
+	require.True(t, wakesAt(topic, time.Now()))
+}
+
+func TestRetentionFinishesBeforeATopicRests(t *testing.T) {
+	r := newRig(t)
+	topic := r.takeOver("a")
+	restingWith(t, topic, "one")
+	b, later := topic.broker, time.Now().Add(policy.Builtin.Retention.Time+time.Hour)
+	topic, err := b.Open(t.Context(), orders, false)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		b.rounds.seals.Store(1)
+		b.retireIdle(t.Context(), later, 1)
+		later = later.Add(sealEvery)
+		return topic.Closed()
+	}, patient, time.Millisecond)
+	require.False(t, wakesAt(topic, later))
+	topic, err = b.Open(t.Context(), orders, false)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, startOf(topic))
 }

@@ -55,7 +55,7 @@ func (t *Topic) keepAt(now time.Time) keep {
 	switch r := t.Policy().Retention; {
 	case t.IsJournal():
 		return keep{}
-	case t.broker.keepsAll != nil && t.broker.keepsAll():
+	case t.broker.keepingAll():
 		return keep{bytes: -1}
 	case r.Time < 0:
 		return keep{bytes: r.Bytes, outgrown: t.outgrown(r.Bytes)}

@@ -16,6 +16,8 @@ const (
 	passEvery = 30 * time.Second
 	// idleRatio stretches that to so many times the length of a pass, if that is more.
 	idleRatio = 50
+	// restRatio is how many times its own length the rest after a pass is.
+	restRatio = 10
 	// echoPasses is how many passes follow a change. Other nodes react to the same
 	// change, and what they then write to sealed segments cannot be watched.
 	echoPasses = 6
@@ -70,9 +72,9 @@ func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pas
 			logger.Warn("could not "+job, "error", err)
 		}
 		took := time.Since(start)
-		rest = min(passPause+4*took, passEvery)
+		rest = min(passPause+restRatio*took, passEvery)
 		if again || err != nil {
-			rest, owed = min(rest, 10*passPause), echoPasses
+			rest, owed = min(rest, max(10*passPause, restRatio/2*took)), echoPasses
 		} else {
 			owed--
 		}
