@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 // A cache hears of one history by its watch, by reloads, and in any order from
@@ -96,7 +95,7 @@ func TestCacheReloadsAfterCompaction(t *testing.T) {
 
 	require.NoError(t, table.Delete(ctx, "gone"))
 	increment(t, table, "changed")
-	_, err = e.server.Compact(ctx, &pb.CompactionRequest{Revision: s.Revision(), Physical: true})
+	err = e.compact(s.Revision())
 	require.NoError(t, err)
 	s.spawn(func() { s.follow(table.prefix, behind) })
 	require.Equal(t, "changed 1 2", <-seen)

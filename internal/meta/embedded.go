@@ -162,6 +162,7 @@ func (e *Embedded) start(ctx context.Context, o EmbeddedOptions) error {
 		return err
 	}
 	e.workers.Go(e.tendQuota)
+	e.workers.Go(e.tendHistory)
 	if o.PeerURL != "" {
 		e.workers.Go(e.tend)
 	} else if len(e.server.Cluster().Members()) > 1 {

@@ -12,7 +12,6 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/config"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3compactor"
 	"go.etcd.io/etcd/server/v3/features"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"google.golang.org/protobuf/proto"
@@ -23,9 +22,6 @@ const (
 	noPeerURL = "http://localhost:0"
 
 	walFileBytes = 4 << 20
-	// history is short because every write leaves a whole page in it, and a member
-	// that starts reads all of it.
-	history = 20 * time.Second
 )
 
 // etcd keeps two log files allocated ahead, by default of 64 MB each.
@@ -82,8 +78,6 @@ func (e *Embedded) configure(o EmbeddedOptions) (cfg config.ServerConfig, err er
 		MaxSnapFiles:           2,
 		MaxWALFiles:            2,
 
-		AutoCompactionMode:                v3compactor.ModePeriodic,
-		AutoCompactionRetention:           history,
 		CompactionBatchLimit:              10_000,
 		QuotaBackendBytes:                 8 << 30,
 		BackendFreelistType:               bolt.FreelistMapType,
