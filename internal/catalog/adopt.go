@@ -65,7 +65,7 @@ func (c *Catalog) Adopt(ctx context.Context, id segment.LogID, label Label) (nam
 	case renewed:
 		d, ops = holder.Value, c.logs.Delete(holder.Value.Log)
 	default:
-		if err := c.remove(ctx, holder); err != nil {
+		if err := c.remove(ctx, holder, nil); err != nil {
 			return "", err
 		}
 	}

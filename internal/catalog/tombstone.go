@@ -204,13 +204,18 @@ func (c *Catalog) Erase(ctx context.Context, name names.Topic, e Erasure) error 
 			return err
 		}
 		last, err := fetch(ctx, c.erasures, key)
-		if err != nil || last.Value.Counter >= e.Counter {
+		if err != nil {
 			return err
 		}
-		if item.Revision != 0 && c.dooms(e, item.Value) {
-			err = c.deleteItem(ctx, item, c.erasures.Put(key, e))
-		} else {
-			_, err = c.store.Commit(ctx, []meta.Guard{c.topics.At(key, item.Revision), c.erasures.At(key, last.Revision)}, c.erasures.Put(key, e))
+		unchanged := []meta.Guard{c.erasures.At(key, last.Revision)}
+		switch known := last.Value.Counter >= e.Counter; {
+		case known && item.Value.Deleting:
+			err = c.deleteItem(ctx, item, nil) // A later Erasure overtook this one halfway.
+		case known:
+		case item.Revision != 0 && c.dooms(e, item.Value):
+			err = c.deleteItem(ctx, item, unchanged, c.erasures.Put(key, e))
+		default:
+			_, err = c.store.Commit(ctx, append(unchanged, c.topics.At(key, item.Revision)), c.erasures.Put(key, e))
 		}
 		if !errors.Is(err, meta.ErrConflict) {
 			return err

@@ -203,7 +203,7 @@ func (c *Catalog) DeleteTopic(ctx context.Context, name names.Topic) error {
 		case item.Value.Source != "":
 			err = c.removeShadowTopic(ctx, item)
 		default:
-			err = c.deleteItem(ctx, item)
+			err = c.deleteItem(ctx, item, nil)
 		}
 		if !errors.Is(err, meta.ErrConflict) {
 			return err
@@ -213,7 +213,7 @@ func (c *Catalog) DeleteTopic(ctx context.Context, name names.Topic) error {
 
 // deleteItem removes a topic as it was read, with more operations in the last commit.
 // After meta.ErrConflict the caller reads it again.
-func (c *Catalog) deleteItem(ctx context.Context, item meta.Item[Definition], also ...meta.Op) (err error) {
+func (c *Catalog) deleteItem(ctx context.Context, item meta.Item[Definition], guards []meta.Guard, also ...meta.Op) (err error) {
 	if item.Value.Partitions > 0 && !item.Value.Deleting {
 		item.Value.Deleting = true
 		item.Revision, err = c.store.Commit(ctx, []meta.Guard{c.topics.At(item.Key, item.Revision)}, c.topics.Put(item.Key, item.Value))
@@ -224,7 +224,7 @@ func (c *Catalog) deleteItem(ctx context.Context, item meta.Item[Definition], al
 	if err != nil {
 		return err
 	}
-	return c.remove(ctx, item, also...)
+	return c.remove(ctx, item, guards, also...)
 }
 
 func (c *Catalog) deletePartitions(ctx context.Context, name names.Topic) error {
@@ -236,13 +236,13 @@ func (c *Catalog) deletePartitions(ctx context.Context, name names.Topic) error 
 	group.SetLimit(128)
 	for _, item := range items {
 		if base, index := names.TopicAt(item.Key).SplitPartition(); index >= 0 && base == name {
-			group.Go(func() error { return c.remove(ctx, item) })
+			group.Go(func() error { return c.remove(ctx, item, nil) })
 		}
 	}
 	return group.Wait()
 }
 
-func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition], also ...meta.Op) error {
+func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition], guards []meta.Guard, also ...meta.Op) error {
 	ops := append(also, c.topics.Remove(item.Key))
 	if _, index := names.TopicAt(item.Key).SplitPartition(); index < 0 {
 		ops = append(ops, c.detach(item.Key)...)
@@ -250,7 +250,7 @@ func (c *Catalog) remove(ctx context.Context, item meta.Item[Definition], also .
 	if item.Value.Log != 0 {
 		ops = append(ops, c.logs.Delete(item.Value.Log)...)
 	}
-	_, err := c.store.Commit(ctx, []meta.Guard{c.topics.At(item.Key, item.Revision)}, ops...)
+	_, err := c.store.Commit(ctx, append(guards, c.topics.At(item.Key, item.Revision)), ops...)
 	return err
 }
 

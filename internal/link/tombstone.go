@@ -39,6 +39,10 @@ func (m *Manager) Bury(ctx context.Context, t *topic.Topic, force bool) error {
 			return ctx.Err()
 		}
 	}
+	// With a stale count, an earlier erasure would seem to settle what is owed.
+	if err := m.o.Meta.Sync(ctx); err != nil {
+		return err
+	}
 	base, _ := t.Name().SplitPartition()
 	var waters []catalog.HighWater
 	for origin, mark := range h.Marks {

@@ -88,18 +88,18 @@ func (s *Store) Conditions() []health.Condition {
 		if failure := s.failure.Load(); failure != nil {
 			err = fmt.Errorf("%w (%w)", err, *failure)
 		}
-		add("meta-unavailable", &fault{last, err}, "Start the nodes with the meta role, or mend the network to them.")
+		add(health.MetaUnavailable, &fault{last, err}, "Start the nodes with the meta role, or mend the network to them.")
 	}
-	add("meta-full", s.full.get(),
+	add(health.MetaFull, s.full.get(),
 		"Free disk space. If an external etcd is over its quota, compact and defragment it, then disarm its alarm; an embedded one does that by itself.")
 	if e := s.routes.embedded; e != nil {
-		add("meta-member-failed", e.failure.get(), "Remove the cause, then restart this node. After a full disk it restarts by itself, once there is room.")
+		add(health.MetaMemberFailed, e.failure.get(), "Remove the cause, then restart this node. After a full disk it restarts by itself, once there is room.")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, caches := range s.caches {
 		for _, c := range caches {
-			add("meta-unreadable", c.unreadable(), "Run the same version of longhaul on every node, or repair the key.")
+			add(health.MetaUnreadable, c.unreadable(), "Run the same version of longhaul on every node, or repair the key.")
 		}
 	}
 	return all
