@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -168,7 +169,7 @@ func (d *kafkaDriver) held(ctx context.Context, j job, _ int64) (total int64, er
 				total += records
 				return err
 			}
-			sleep(ctx, 50*time.Millisecond)
+			alarm.Sleep(ctx, 50*time.Millisecond)
 		}
 	})
 	d.mu.Lock()

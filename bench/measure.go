@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -76,7 +77,7 @@ func (b *benchmark) session(ctx context.Context, chosen []workload, result *syst
 		return chosen, err
 	}
 	result.StartSeconds = time.Since(began).Seconds()
-	sleep(ctx, b.duration)
+	alarm.Sleep(ctx, b.duration)
 	if result.IdleRSS, err = b.server.RSS(); err != nil {
 		return chosen, err
 	}
@@ -139,7 +140,7 @@ func (b *benchmark) firstAck(ctx context.Context, limit time.Duration) error {
 			return nil
 		}
 		// Asking more often would slow a long start.
-		if sleep(ctx, min(time.Since(began)/10+time.Millisecond, 100*time.Millisecond)); ctx.Err() != nil {
+		if alarm.Sleep(ctx, min(time.Since(began)/10+time.Millisecond, 100*time.Millisecond)); ctx.Err() != nil {
 			return fmt.Errorf("no first ack: %w", err)
 		}
 	}
@@ -237,11 +238,4 @@ func median(samples []sample, of func(sample) float64) float64 {
 	}
 	slices.Sort(values)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

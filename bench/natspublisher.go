@@ -194,9 +194,6 @@ func (p *natsPublisher) read() error {
 			p.latency.Record(time.Since(p.began)-p.due(n), 1)
 		}
 		p.acked.Add(acked)
-		select {
-		case p.progress <- struct{}{}:
-		default:
-		}
+		alarm.Wake(p.progress)
 	}
 }

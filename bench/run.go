@@ -9,6 +9,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/disk"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -59,7 +60,7 @@ func (b *benchmark) settle(ctx context.Context, limit time.Duration) {
 	syscall.Sync()
 	for began := time.Now(); time.Since(began) < limit && ctx.Err() == nil; {
 		before, _ := b.server.CPU() // a server that is gone fails the run
-		sleep(ctx, step)
+		alarm.Sleep(ctx, step)
 		if after, _ := b.server.CPU(); after-before < step/idleShare {
 			break
 		}

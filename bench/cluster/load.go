@@ -11,6 +11,7 @@ import (
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
@@ -149,12 +150,10 @@ func await(ctx context.Context, every time.Duration, done func() (bool, error)) 
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
+	if !alarm.Sleep(ctx, d) {
 		return context.Cause(ctx)
 	}
+	return nil
 }
 
 // resumedAfter waits until every topic has the ack of a message that was sent

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 // startLimit bounds a server's start.
@@ -96,9 +97,7 @@ func (at target) awaitStart(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-time.After(200 * time.Millisecond):
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, 200*time.Millisecond) {
 			return fmt.Errorf("the server did not start: %w", err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/perf"
 )
 
@@ -103,9 +104,7 @@ func (t *trial) await(check func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-time.After(200 * time.Millisecond):
-		case <-t.ctx.Done():
+		if !alarm.Sleep(t.ctx, 200*time.Millisecond) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
@@ -84,10 +85,7 @@ func (c *conn) request(id uint64, command *pb.Command) (*pb.Command, error) {
 // send and answer need mu.
 func (c *conn) send(frames []byte) {
 	c.out = append(c.out, frames...)
-	select {
-	case c.unsent <- struct{}{}:
-	default:
-	}
+	alarm.Wake(c.unsent)
 }
 
 func (c *conn) answer(id uint64, a answer) {

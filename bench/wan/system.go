@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -119,11 +120,9 @@ func (r *rig) until(what string, step func(context.Context) error) error {
 	}
 }
 
-func sleep(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
+func sleep(ctx context.Context, d time.Duration) error {
+	if !alarm.Sleep(ctx, d) {
 		return ctx.Err()
-	case <-time.After(length):
-		return nil
 	}
+	return nil
 }

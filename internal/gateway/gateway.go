@@ -31,6 +31,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -132,10 +133,8 @@ func (g *Gateway) reach(ctx context.Context, name names.Topic, first bool, use f
 		if err == nil || isRefusal(err) || first && !errors.Is(err, topic.ErrClosed) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, pause) {
 			return err
-		case <-time.After(pause):
 		}
 	}
 }
@@ -154,10 +153,7 @@ func (m *mailbox[T]) post(items ...T) {
 	m.mu.Lock()
 	m.items = append(m.items, items...)
 	m.mu.Unlock()
-	select {
-	case m.ready <- struct{}{}:
-	default:
-	}
+	alarm.Wake(m.ready)
 }
 
 // take returns what was posted, in exchange for what it returned last time.

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/murmur3"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
@@ -164,10 +165,7 @@ func (p *publisher) release(m *outgoing) {
 	p.room.Release(m.cost)
 	p.pendingBytes.Add(-m.size)
 	p.account.Add(-int(m.size))
-	select {
-	case p.finished <- struct{}{}:
-	default:
-	}
+	alarm.Wake(p.finished)
 }
 
 // recount returns the partitions that a topic has now. Its clients hear of any trouble anyway.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
 )
 
@@ -81,7 +82,7 @@ func allocate(path string, size int64) error {
 // keepBallast runs until the member ends. Other members' writes, and etcd's own,
 // arrive without asking for room.
 func (e *Embedded) keepBallast() {
-	for ok := true; ok; ok = pause(e.ctx, ballastInterval) {
+	for ok := true; ok; ok = alarm.Sleep(e.ctx, ballastInterval) {
 		if e.ballast.makeRoom(spareBytes) == nil {
 			_ = e.ballast.lay() // It is tried again, and a broken disk shows at etcd's next write.
 		}

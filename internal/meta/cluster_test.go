@@ -13,6 +13,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/pki"
 )
 
@@ -265,7 +266,7 @@ func TestIncrementsCountOnceWhileMembersFreeze(t *testing.T) {
 	counts, errs := make([]int, len(stores)), make([]error, len(stores))
 	for i, s := range stores {
 		writers.Go(func() {
-			for ; errs[i] == nil && pause(running, 5*time.Millisecond); counts[i]++ {
+			for ; errs[i] == nil && alarm.Sleep(running, 5*time.Millisecond); counts[i]++ {
 				_, errs[i] = NewTable[int](s, "n").Update(patiently(t), "k", addOne)
 			}
 		})

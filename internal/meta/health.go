@@ -10,6 +10,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/health"
 )
 
@@ -44,7 +45,7 @@ func (s *Store) noteFailure(r *route, err error) {
 // probe keeps Available and the preferred member current while nobody else asks.
 func (s *Store) probe() {
 	read := &pb.RangeRequest{Key: []byte(s.root + "format"), CountOnly: true}
-	for pause(s.ctx, probeInterval) {
+	for alarm.Sleep(s.ctx, probeInterval) {
 		if err := s.routes.refresh(); err != nil {
 			s.logger.Warn("cannot use an etcd member", "error", err)
 		}
@@ -61,15 +62,6 @@ func (s *Store) probe() {
 			cancel()
 		}
 	}
-}
-
-// pause waits for d, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // Conditions reports what is wrong with etcd, the embedded member included.

@@ -7,6 +7,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 // tendHistory drops old revisions while this member leads.
 func (e *Embedded) tendHistory() {
 	var dropped int64
-	for revision := e.server.KV().Rev(); pause(e.ctx, history); revision = e.server.KV().Rev() {
+	for revision := e.server.KV().Rev(); alarm.Sleep(e.ctx, history); revision = e.server.KV().Rev() {
 		if revision <= dropped || e.server.Leader() != e.server.MemberID() {
 			continue
 		}
@@ -33,7 +35,7 @@ func (e *Embedded) tendHistory() {
 		} else {
 			dropped = revision
 		}
-		pause(e.ctx, compactionRatio*time.Since(began)-history)
+		alarm.Sleep(e.ctx, compactionRatio*time.Since(began)-history)
 	}
 }
 
@@ -46,7 +48,7 @@ func (e *Embedded) compact(revision int64) error {
 		return err
 	}
 	for !slices.ContainsFunc(e.server.KV().HashStorage().Hashes(), func(h mvcc.KeyValueHash) bool { return h.Revision >= revision }) {
-		if !pause(ctx, 20*time.Millisecond) {
+		if !alarm.Sleep(ctx, 20*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -122,7 +124,7 @@ func (s *Store) tryChange(ctx context.Context, r *route, change func(context.Con
 	defer cancel()
 	if err := change(bounded); err != nil {
 		s.logger.Debug("etcd membership change will be checked and tried again", "member", r.url, "error", err)
-		pause(ctx, retryInterval)
+		alarm.Sleep(ctx, retryInterval)
 	}
 }
 

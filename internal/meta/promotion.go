@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 
 // tend keeps this member's address on record and, while it leads, promotes learners.
 func (e *Embedded) tend() {
-	for pause(e.ctx, tendInterval) {
+	for alarm.Sleep(e.ctx, tendInterval) {
 		ctx, cancel := context.WithTimeout(e.ctx, changeTimeout)
 		err := e.recordPeerURL(ctx)
 		if err == nil && e.server.Leader() == e.server.MemberID() {

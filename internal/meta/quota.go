@@ -7,20 +7,22 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 // tendQuota ends the alarm that etcd raises when a member's file reaches its quota.
 // While one stands, no member takes a write. Compaction does not shrink the file, the
 // alarm outlasts restarts, and an embedded member has no port for etcd's own tools.
 func (e *Embedded) tendQuota() {
-	for pause(e.ctx, tendInterval) {
-		for _, alarm := range e.server.Alarms() {
-			if alarm.Alarm != pb.AlarmType_NOSPACE {
+	for alarm.Sleep(e.ctx, tendInterval) {
+		for _, raised := range e.server.Alarms() {
+			if raised.Alarm != pb.AlarmType_NOSPACE {
 				continue
 			}
-			if err := e.disarm(types.ID(alarm.MemberID)); err != nil {
+			if err := e.disarm(types.ID(raised.MemberID)); err != nil {
 				e.logger.Warn("etcd is over its quota, and takes no writes", "error", err)
-				pause(e.ctx, 10*time.Second)
+				alarm.Sleep(e.ctx, 10*time.Second)
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 const (
@@ -43,7 +45,7 @@ func (s *Store) catchUp(ctx context.Context, behind []cache) error {
 			default:
 			}
 		}
-		if !pause(ctx, wait) {
+		if !alarm.Sleep(ctx, wait) {
 			return s.unavailable(ctx)
 		}
 	}
@@ -59,7 +61,7 @@ func (s *Store) WhileAvailable(ctx context.Context) (context.Context, context.Ca
 	}
 	go func() {
 		defer cancel()
-		for pause(ctx, lastSyncPause) && s.Available() {
+		for alarm.Sleep(ctx, lastSyncPause) && s.Available() {
 		}
 	}()
 	return ctx, cancel

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 // Item is a key with its value. Values are shared: treat them as immutable.
@@ -182,7 +184,7 @@ func (t *Table[T]) Update(ctx context.Context, key string, modify func(v *T, exi
 		if !errors.Is(err, ErrConflict) {
 			return none, err
 		}
-		pause(ctx, rand.N(spread))
+		alarm.Sleep(ctx, rand.N(spread))
 	}
 }
 

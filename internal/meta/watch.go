@@ -9,6 +9,8 @@ import (
 	"github.com/coreos/go-semver/semver"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
 
 // progressInterval is how often a quiet watch asks how far it has got. That
@@ -29,7 +31,7 @@ func (s *Store) follow(prefix string, c cache) {
 		}
 		if err != nil && ctx.Err() == nil {
 			s.logger.Debug("metadata watch broke", "prefix", prefix, "member", r.url, "error", err)
-			pause(ctx, retryInterval)
+			alarm.Sleep(ctx, retryInterval)
 		}
 		stop()
 		cancel()

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
@@ -160,8 +162,8 @@ func (n *Node) checkStoreMayGo(ctx context.Context) error {
 	}
 	holdings, err := scheduler.HoldingsIn(ctx, n.catalog.Logs(), v)
 	if sole := holdings[n.dir.Name].Sole; err == nil && sole > 0 {
-		return fmt.Errorf("%s is not the store that this node had, and %d segment(s) cannot be recovered without that one; "+
-			"put it back, or give them up with `longhaul node remove %s --force --lose-data` and an empty --data-dir", n.dir.join("store"), sole, n.dir.Name)
+		return fmt.Errorf("%s is not the store that this node had, and %s cannot be recovered without that one; "+
+			"put it back, or give them up with `longhaul node remove %s --force --lose-data` and an empty --data-dir", n.dir.join("store"), english.Plural(sole, "segment", ""), n.dir.Name)
 	}
 	return err
 }

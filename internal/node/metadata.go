@@ -13,6 +13,7 @@ import (
 
 	etcdtls "go.etcd.io/etcd/client/pkg/v3/transport"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/backup"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/membership"
@@ -80,10 +81,8 @@ func (n *Node) Revivable() <-chan struct{} { return n.revivable }
 
 func (n *Node) awaitRevival(ctx context.Context, member *meta.Embedded) {
 	for !member.Revivable() {
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, time.Second) {
 			return
-		case <-time.After(time.Second):
 		}
 	}
 	close(n.revivable)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/metrics"
@@ -43,10 +44,8 @@ func (n *Node) observe() {
 func (n *Node) watch(ctx context.Context) {
 	var surveyed []health.Condition
 	for pause, lastSurvey := watchEvery, time.Now(); ; {
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 		if time.Since(lastSurvey) >= surveyEvery {
 			surveyed, lastSurvey = n.survey(), time.Now()

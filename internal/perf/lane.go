@@ -64,10 +64,7 @@ type lane struct {
 }
 
 func (l *lane) wakeWriter() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	alarm.Wake(l.wake)
 }
 
 // output returns the buffer to which fill appends the frames for c.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/reach"
 )
@@ -90,10 +91,7 @@ func (r *run) stop() {
 }
 
 func (r *run) sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-r.ctx.Done():
-	}
+	alarm.Sleep(r.ctx, d)
 }
 
 // retry repeats a request about a topic until it works, fails for good, or the

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
@@ -227,14 +228,11 @@ func (w *rightsWatch) notify() {
 
 // again asks for one more review.
 func (w *rightsWatch) again() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+	alarm.Wake(w.changed)
 }
 
 func (w *rightsWatch) run(ctx context.Context) {
-	for sleep(ctx, reviewPause) == nil {
+	for alarm.Sleep(ctx, reviewPause) {
 		select {
 		case <-w.changed:
 		case <-ctx.Done():

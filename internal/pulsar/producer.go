@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire"
@@ -178,8 +179,8 @@ func (c *conn) forgetDetachments() {
 // older ones that it is about to resend.
 func (p *producer) awaitQuiet(ctx context.Context) error {
 	for range maxReturnDelays {
-		if err := sleep(ctx, returnDelay); err != nil {
-			return err
+		if !alarm.Sleep(ctx, returnDelay) {
+			return ctx.Err()
 		}
 		p.conn.mu.Lock()
 		strayed := p.strayed
@@ -282,7 +283,7 @@ func (p *producer) reach(ctx context.Context, attach func(shadow.Topic) error) e
 		if err == nil {
 			err = attach(t)
 		}
-		if !gone(err) || sleep(ctx, returnDelay) != nil {
+		if !gone(err) || !alarm.Sleep(ctx, returnDelay) {
 			return err
 		}
 	}

@@ -41,6 +41,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/audit"
 	"github.com/longhaul-mq/longhaul/internal/auth"
 	"github.com/longhaul-mq/longhaul/internal/budget"
@@ -146,7 +147,7 @@ func (s *Server) Serve(listener net.Listener) error {
 			return fmt.Errorf("accepting Pulsar clients: %w", err)
 		default:
 			s.options.Logger.Warn("cannot accept a Pulsar client", "error", err)
-			_ = sleep(s.ctx, acceptPause) // the next accept notices a closed server
+			alarm.Sleep(s.ctx, acceptPause) // the next accept notices a closed server
 		}
 	}
 }
@@ -197,17 +198,8 @@ func (s *Server) withTopic(ctx context.Context, name names.Topic, create bool, u
 		if err == nil {
 			err = use(t)
 		}
-		if !errors.Is(err, topic.ErrClosed) || attempt == 5 || sleep(ctx, time.Duration(attempt)*10*time.Millisecond) != nil {
+		if !errors.Is(err, topic.ErrClosed) || attempt == 5 || !alarm.Sleep(ctx, time.Duration(attempt)*10*time.Millisecond) {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
@@ -109,10 +110,7 @@ func (c *conn) startWatching() {
 		select {
 		case s.changes <- name:
 		default:
-			select {
-			case s.overflow <- struct{}{}:
-			default:
-			}
+			alarm.Wake(s.overflow)
 		}
 	})
 	c.server.running.Go(func() {
@@ -141,10 +139,7 @@ func (c *conn) followTopics() error {
 			return err
 		}
 		// However large and busy a namespace is, listing it takes a tenth of the time.
-		select {
-		case <-c.ctx.Done():
-		case <-time.After(max(watchPause, min(9*time.Since(started), time.Minute))):
-		}
+		alarm.Sleep(c.ctx, max(watchPause, min(9*time.Since(started), time.Minute)))
 	}
 }
 

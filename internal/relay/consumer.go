@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
@@ -262,10 +263,7 @@ func (c *nearConsumer) Flow(permits uint32) {
 func (c *nearConsumer) Resume() { signal(c.room) }
 
 func signal(tokens chan<- struct{}) {
-	select {
-	case tokens <- struct{}{}:
-	default:
-	}
+	alarm.Wake(tokens)
 }
 
 // send ends a consumer whose requests pile up faster than the path takes them.

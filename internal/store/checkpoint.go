@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/store/sorted"
 	"github.com/longhaul-mq/longhaul/internal/varint"
@@ -147,7 +148,7 @@ func (s *Store) finishCheckpoint(c *checkpoint) {
 		s.indexed = c.mark
 		s.indexDebt -= c.debt
 		s.trim()
-		s.wakeMerge.send()
+		alarm.Wake(s.wakeMerge)
 	}
 	for _, done := range c.waiting {
 		done(c.err)

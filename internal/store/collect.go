@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/varint"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
@@ -36,13 +37,13 @@ func (s *Store) runCollector(ctx context.Context) {
 			if !errors.Is(err, segment.ErrFull) {
 				s.logger.Warn("collection failed, and will be tried again", "dir", s.dir, "error", err)
 			}
-			s.wakeCollect.send()
+			alarm.Wake(s.wakeCollect)
 		}
 		if freed {
-			s.wakeCollect.send()
+			alarm.Wake(s.wakeCollect)
 		}
 		// A pass costs a checkpoint, so let garbage gather.
-		if (freed && !s.Full() || err != nil) && sleep(ctx, collectPause) != nil {
+		if (freed && !s.Full() || err != nil) && !alarm.Sleep(ctx, collectPause) {
 			return
 		}
 	}
@@ -71,7 +72,7 @@ func (s *Store) collect(ctx context.Context) (bool, error) {
 			emptied = append(emptied, number)
 		} else if errors.Is(err, segment.ErrDamaged) {
 			err = s.change([]uint32{number}, func(f *dataFile) { f.stuck = true })
-			s.wakeCollect.send()
+			alarm.Wake(s.wakeCollect)
 		}
 	}
 	if len(emptied) == 0 {
@@ -355,15 +356,6 @@ func (p *pacer) wait(ctx context.Context, bytes, perSecond int) error {
 		p.due = earliest
 	}
 	p.due = p.due.Add(time.Duration(float64(bytes) / float64(perSecond) * float64(time.Second)))
-	return sleep(ctx, p.due.Sub(now))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
+	alarm.Sleep(ctx, p.due.Sub(now))
 	return ctx.Err()
 }

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"math"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
@@ -110,7 +111,7 @@ func (s *Store) fence(id segment.ID, epoch uint32) (segment.Fenced, error) {
 }
 
 func (s *Store) drop(ids []segment.ID) error {
-	defer s.wakeCollect.send()
+	defer alarm.Wake(s.wakeCollect)
 	for _, id := range ids {
 		st, err := s.segmentState(id)
 		if err == nil && st.end > 0 {

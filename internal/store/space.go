@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
 )
@@ -133,7 +134,7 @@ func (s *Store) measure() {
 	}
 	s.publishUsage()
 	if s.Full() {
-		s.wakeCollect.send()
+		alarm.Wake(s.wakeCollect)
 	}
 }
 
@@ -148,7 +149,7 @@ func (s *Store) publishUsage() {
 	case !s.Full() && free < warning:
 		now := time.Now()
 		s.space.fullSince.Store(&now)
-		s.wakeCollect.send()
+		alarm.Wake(s.wakeCollect)
 	case s.Full() && free >= warning+warning/4:
 		s.space.fullSince.Store(nil)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/store/sorted"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
@@ -66,7 +67,7 @@ type Store struct {
 	queueMu sync.Mutex
 	queue   []request
 	closed  bool
-	wake    signal
+	wake    chan struct{}
 
 	// Changed by the writer under mu.
 	mu       sync.RWMutex
@@ -88,20 +89,10 @@ type Store struct {
 	drops, retirements atomic.Uint64
 
 	collecting             sync.Mutex
-	wakeCollect, wakeMerge signal
+	wakeCollect, wakeMerge chan struct{}
 	stopChores             context.CancelFunc
 	chores, pipeline       sync.WaitGroup
 	closeOnce              func() error
-}
-
-// signal wakes a goroutine, and never blocks the sender.
-type signal chan struct{}
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
 
 // Open opens or creates a store, and recovers it from any crash.
@@ -115,7 +106,7 @@ func open(o Options, t tuning) (*Store, error) {
 		fs: cmp.Or[vfs.FS](o.FS, vfs.Disk{}), dir: o.Dir, tuning: t, timed: o.Timed,
 		logger:   cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		segments: map[segment.ID]*segmentState{}, logs: map[segment.LogID]*logState{},
-		wake: make(signal, 1), wakeCollect: make(signal, 1), wakeMerge: make(signal, 1),
+		wake: make(chan struct{}, 1), wakeCollect: make(chan struct{}, 1), wakeMerge: make(chan struct{}, 1),
 	}
 	if err := s.load(o.MaxBytes); err != nil {
 		if vfs.IsFull(err) {
@@ -132,8 +123,8 @@ func open(o Options, t tuning) (*Store, error) {
 	s.pipeline.Go(s.runSyncer)
 	s.chores.Go(func() { s.runMerges(ctx) })
 	s.chores.Go(func() { s.runCollector(ctx) })
-	s.wakeMerge.send()
-	s.wakeCollect.send()
+	alarm.Wake(s.wakeMerge)
+	alarm.Wake(s.wakeCollect)
 	return s, nil
 }
 
@@ -172,7 +163,7 @@ func (s *Store) shutDown() error {
 	s.queueMu.Lock()
 	s.closed = true
 	s.queueMu.Unlock()
-	s.wake.send()
+	alarm.Wake(s.wake)
 	s.pipeline.Wait()
 	err := s.trouble.failure()
 	s.trouble.fail(errClosed)

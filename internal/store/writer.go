@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
 )
@@ -48,7 +49,7 @@ func (s *Store) enqueue(r *request) bool {
 	first := len(s.queue) == 1
 	s.queueMu.Unlock()
 	if first {
-		s.wake.send()
+		alarm.Wake(s.wake)
 	}
 	return true
 }
@@ -237,6 +238,6 @@ func (s *Store) roll() error {
 	s.mu.Lock()
 	s.files = append(s.files, dataFile{number: number, unmoved: true})
 	s.mu.Unlock()
-	s.wakeCollect.send()
+	alarm.Wake(s.wakeCollect)
 	return s.check(err)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/entry"
 	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
@@ -262,10 +263,7 @@ func (s *subscription) run() {
 				"subscription", s.name, "offset", r.from, "error", err)
 		}
 		backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
-		}
+		alarm.Sleep(ctx, backoff)
 	}
 }
 

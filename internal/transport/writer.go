@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/budget"
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 )
@@ -33,10 +34,7 @@ type batch struct {
 func (l *lane) rouse() {
 	if !l.busy {
 		l.busy = true
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		alarm.Wake(l.wake)
 	}
 }
 

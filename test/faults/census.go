@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/names"
 )
@@ -69,7 +70,7 @@ func (c *census) follow(ctx context.Context, logs []names.Topic, nodes []*demo.N
 	var looking sync.WaitGroup
 	for _, log := range logs {
 		looking.Go(func() {
-			for sleep(ctx, censusEvery) {
+			for alarm.Sleep(ctx, censusEvery) {
 				c.look(ctx, log, nodes)
 			}
 		})

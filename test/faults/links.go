@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -50,7 +51,7 @@ func (n *nemesis) insist(ctx context.Context, try func(context.Context) error) e
 	ctx, cancel := context.WithTimeout(ctx, n.options.Patience)
 	defer cancel()
 	for {
-		if err := try(ctx); err == nil || !sleep(ctx, 100*time.Millisecond) {
+		if err := try(ctx); err == nil || !alarm.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}

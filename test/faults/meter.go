@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
 )
@@ -65,7 +66,7 @@ func (m *meter) table() string {
 }
 
 func (m *meter) followBucket(ctx context.Context, b *bucket) {
-	for sleep(ctx, sampleEvery) {
+	for alarm.Sleep(ctx, sampleEvery) {
 		asking, cancel := context.WithTimeout(ctx, sampleEvery)
 		objects, err := b.Objects(asking, bucketPrefix)
 		if cancel(); err != nil {
@@ -83,7 +84,7 @@ func (m *meter) followBucket(ctx context.Context, b *bucket) {
 func (m *meter) followNode(ctx context.Context, node *demo.Node) {
 	var process int
 	var counted map[string]float64
-	for sleep(ctx, sampleEvery) {
+	for alarm.Sleep(ctx, sampleEvery) {
 		m.add(diskGauge, node.Name, 0, float64(diskUse(node.DataDir))/mebibyte)
 		asked := node.PID()
 		values, err := m.scrape(ctx, node)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/demo"
 	"github.com/longhaul-mq/longhaul/internal/health"
@@ -65,7 +66,7 @@ func running(node *demo.Node) bool { return node.State() == demo.Running }
 func (n *nemesis) play(ctx context.Context, s step) error {
 	for i, fault := range s.faults {
 		if i > 0 {
-			sleep(ctx, time.Duration(s.dice.Int64N(int64(time.Second))))
+			alarm.Sleep(ctx, time.Duration(s.dice.Int64N(int64(time.Second))))
 		}
 		if err := n.inject(ctx, fault, s.dice); err != nil {
 			return fmt.Errorf("%s: %w", fault, err)
@@ -87,7 +88,7 @@ func (n *nemesis) play(ctx context.Context, s step) error {
 			return err
 		}
 	}
-	sleep(ctx, s.rest)
+	alarm.Sleep(ctx, s.rest)
 	return nil
 }
 
@@ -252,7 +253,7 @@ func (n *nemesis) shift(ctx context.Context, dice *rand.Rand) {
 	n.journal.Info(string(Shift), "publishing", publishing, "consuming", consuming)
 	n.load.Favour(publishing, consuming)
 	// Until the demand has had time to draw anything, moves have other causes.
-	sleep(ctx, followsAfter)
+	alarm.Sleep(ctx, followsAfter)
 	n.census.expect(map[role]string{ownerRole: publishing, homeRole: consuming})
 	defer n.census.expect(nil)
 	// There may be none to follow, if all are there already.
@@ -263,7 +264,7 @@ func (n *nemesis) shift(ctx context.Context, dice *rand.Rand) {
 		awaited = ownerRole
 	}
 	before := n.census.turnover(awaited).followed
-	for n.census.turnover(awaited).followed == before && sleep(ctx, 100*time.Millisecond) {
+	for n.census.turnover(awaited).followed == before && alarm.Sleep(ctx, 100*time.Millisecond) {
 	}
 }
 
@@ -297,13 +298,13 @@ func (n *nemesis) hold(ctx context.Context, duration time.Duration) {
 		api := client.New(node.AdminURL)
 		for _, log := range n.logs {
 			asking.Go(func() {
-				for sleep(ctx, every) {
+				for alarm.Sleep(ctx, every) {
 					_, _ = api.Stats(ctx, log)
 				}
 			})
 		}
 		asking.Go(func() {
-			for sleep(ctx, every) {
+			for alarm.Sleep(ctx, every) {
 				status, _ := api.Status(ctx)
 				mu.Lock()
 				for _, condition := range status.Conditions {
@@ -390,17 +391,8 @@ func (n *nemesis) awaitHealth(ctx context.Context, lasting time.Duration) error 
 		} else if err != nil && (ctx.Err() == nil || last == nil) {
 			since, last = time.Now(), err
 		}
-		if !sleep(ctx, 250*time.Millisecond) {
+		if !alarm.Sleep(ctx, 250*time.Millisecond) {
 			return fmt.Errorf("status does not come clean: %w", errors.Join(last, ctx.Err()))
 		}
 	}
-}
-
-// sleep reports whether the context is still alive afterwards.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-	return ctx.Err() == nil
 }

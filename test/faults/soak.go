@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/admin/client"
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/policy"
@@ -114,7 +115,7 @@ func (n *nemesis) watch(ctx context.Context, t *testing.T, m *meter) (stop func(
 		watching.Go(func() { m.followNode(ctx, node) })
 	}
 	watching.Go(func() {
-		for minute := 1; sleep(ctx, time.Minute); minute++ {
+		for minute := 1; alarm.Sleep(ctx, time.Minute); minute++ {
 			if audit := n.logProgress(m); audit.Behind > n.options.Lag+2*n.options.Patience {
 				n.load.Report(check.Stalled, "nothing was released for %v: %v", audit.Behind, audit.Why)
 			}

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
@@ -34,10 +35,7 @@ func (d *Directory) Follow() *Follower { return &Follower{directory: d, poked: m
 
 // Poke asks for a pass soon. It does not block.
 func (f *Follower) Poke() {
-	select {
-	case f.poked <- struct{}{}:
-	default:
-	}
+	alarm.Wake(f.poked)
 }
 
 // mayEndSegment is false for the heads that a new log, a claim and a rest write.
@@ -58,10 +56,8 @@ func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pas
 	})()
 	rest, owed := passPause, 1
 	for {
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, rest) {
 			return
-		case <-time.After(rest):
 		}
 		if !f.directory.Available() {
 			continue

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/transport"
@@ -51,10 +52,7 @@ func (p *pipeline) enqueue(request segment.Append, acker segment.Acker) {
 	}
 	p.queued += len(request.Record.Body) + appendOverhead
 	if p.queue = append(p.queue, request); len(p.queue) == 1 {
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		alarm.Wake(p.wake)
 	}
 }
 

@@ -27,6 +27,7 @@ import (
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/test/faults/check"
 )
 
@@ -325,10 +326,8 @@ func retryEvery(ctx context.Context, pause time.Duration, try func() error) erro
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !alarm.Sleep(ctx, pause) {
 			return err
-		case <-time.After(pause):
 		}
 	}
 }
