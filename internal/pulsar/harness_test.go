@@ -284,6 +284,11 @@ func producerCommand(topic string, p *pb.Producer) *pb.Command {
 	return &pb.Command{Type: pb.Command_PRODUCER.Enum(), Producer: p}
 }
 
+// bulkyProducer is a request of about that size. Its schema is judged only once the topic is open.
+func bulkyProducer(size int) *pb.Producer {
+	return &pb.Producer{Schema: &pb.Schema{Name: new("s"), Type: pb.Schema_AVRO.Enum(), Definition: make([]byte, size)}}
+}
+
 func subscribeCommand(topic string, s *pb.Subscribe) *pb.Command {
 	s.Topic, s.Subscription, s.ConsumerId, s.RequestId = &topic, new("s"), one, one
 	s.Type, s.InitialPosition = s.GetType().Enum(), pb.Subscribe_EARLIEST.Enum()

@@ -434,10 +434,10 @@ func TestFloodStopsOnlyItsRole(t *testing.T) {
 	}
 	// stall opens producers that never get ready, and returns the refusals.
 	stall := func(r *raw, tenant string, count uint64, padding int) (answers string) {
-		properties := []*pb.Property{{Key: new("k"), Value: new(strings.Repeat("v", padding))}}
+		request := bulkyProducer(padding)
 		var frames []byte
 		for id := range count {
-			command := producerCommand(tenant+"/ns/t", &pb.Producer{Properties: properties})
+			command := producerCommand(tenant+"/ns/t", request)
 			command.Producer.ProducerId = &id
 			frames = wire.AppendCommand(frames, command)
 		}

@@ -87,9 +87,8 @@ func TestServer(t *testing.T) {
 		c.command(closeProducer)
 		c.expect(pb.Command_SUCCESS)
 
-		padding := []*pb.Property{{Key: new("k"), Value: new(strings.Repeat("v", 64<<10))}}
 		for id := range uint64(520) {
-			command := producerCommand("slow", &pb.Producer{Properties: padding})
+			command := producerCommand("slow", bulkyProducer(64<<10))
 			command.Producer.ProducerId = &id
 			c.command(command)
 		}
