@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ const (
 	kindRedeliver     // offsets
 	kindRedeliverAll  // epoch
 
-	kindDeliver // each: position, redeliveries, epoch
+	kindDeliver // the largest entry's size, then each: position, redeliveries, epoch
 	kindActive  // 0 or 1
 	kindDrained
 
@@ -39,6 +40,8 @@ const (
 
 const (
 	maxReadBytes = 1 << 20
+	// maxEntryBytes is more than any entry has.
+	maxEntryBytes = 8 << 20
 	// maxQueuedRequests and maxQueuedDeliveries bound what waits on a line.
 	maxQueuedRequests   = 4 << 20
 	maxQueuedDeliveries = 1 << 20
@@ -93,6 +96,8 @@ type nearConsumer struct {
 	// goroutine runs, and closed when it ends.
 	waiting []subscription.Delivery
 	drained chan struct{}
+	// largest is the size of the largest entry that waiting names.
+	largest int
 }
 
 // NewConsumer relays a consumer over a line that ServeConsumer answers. ended
@@ -135,6 +140,7 @@ func (c *nearConsumer) receive(kind Kind, d *varint.Decoder) error {
 		c.withSink(subscription.TellDrained)
 		return nil
 	}
+	largest := int(min(d.Number(), maxEntryBytes))
 	var deliveries []subscription.Delivery
 	for len(d.Rest) > 0 {
 		p := subscription.ReadPosition(d)
@@ -146,6 +152,7 @@ func (c *nearConsumer) receive(kind Kind, d *varint.Decoder) error {
 		return varint.ErrMalformed
 	}
 	c.mu.Lock()
+	c.largest = max(c.largest, largest)
 	if c.waiting = append(c.waiting, deliveries...); c.drained == nil {
 		c.drained = make(chan struct{})
 		go c.drain()
@@ -162,10 +169,10 @@ func (c *nearConsumer) drain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.waiting) > 0 {
-		deliveries := c.waiting
-		c.waiting = nil
+		deliveries, largest := c.waiting, c.largest
+		c.waiting, c.largest = nil, 0
 		c.mu.Unlock()
-		if c.ctx.Err() == nil && c.deliver(deliveries) != nil && c.ctx.Err() == nil {
+		if c.ctx.Err() == nil && c.deliver(deliveries, largest) != nil && c.ctx.Err() == nil {
 			// No later delivery may overtake the one that failed.
 			c.cancel()
 			c.line.Close()
@@ -178,7 +185,7 @@ func (c *nearConsumer) drain() {
 
 // deliver completes deliveries with their entries, and hands them over as fast
 // as the client takes them.
-func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
+func (c *nearConsumer) deliver(deliveries []subscription.Delivery, largest int) (err error) {
 	ctx := c.ctx
 	var entries []entry.Entry
 	var at int
@@ -203,7 +210,7 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 		}
 		if first := deliveries[0].Offset; !holds(first) {
 			span := min(max(deliveries[len(deliveries)-1].Offset, first)-first, maxReadBytes>>10)
-			if entries, err = c.fetch(first, int(span<<10+1), entries); err != nil {
+			if entries, err = c.fetch(first, int(span<<10+1), largest, entries); err != nil {
 				return err
 			} else if len(entries) == 0 {
 				// The home has heard of the entry a moment before this broker.
@@ -233,13 +240,18 @@ func (c *nearConsumer) deliver(deliveries []subscription.Delivery) (err error) {
 	return nil
 }
 
-// fetch reads entries in place of the earlier ones, once there is memory for them.
-func (c *nearConsumer) fetch(from uint64, size int, spent []entry.Entry) ([]entry.Entry, error) {
+// fetch reads entries in place of the earlier ones, once there is memory for them. A read
+// gives a whole entry however few bytes it asks for, so the largest is paid for too.
+func (c *nearConsumer) fetch(from uint64, size, largest int, spent []entry.Entry) ([]entry.Entry, error) {
 	clear(spent)
 	c.account.Set(0)
 	c.account.Excuse(true)
 	defer c.account.Excuse(false)
-	if err := c.account.Take(c.ctx, size); err != nil {
+	err := budget.ErrBusy
+	for errors.Is(err, budget.ErrBusy) { // It holds nothing meanwhile, so it can wait its turn.
+		err = c.account.Take(c.ctx, max(size, largest))
+	}
+	if err != nil {
 		return nil, err
 	}
 	entries, err := c.read(c.ctx, from, size, spent[:0])

@@ -44,7 +44,11 @@ func (c *farConsumer) Room() int {
 
 // Deliver implements subscription.Sink.
 func (c *farConsumer) Deliver(deliveries []subscription.Delivery) {
-	message := Start(kindDeliver, 8*len(deliveries))
+	largest := 0
+	for i := range deliveries {
+		largest = max(largest, len(deliveries[i].Data))
+	}
+	message := varint.Append(Start(kindDeliver, 4+8*len(deliveries)), uint64(largest))
 	for i := range deliveries {
 		d := &deliveries[i]
 		message = varint.Append(subscription.Position{Offset: d.Offset, Unacked: d.Unacked}.Append(message), uint64(d.Redeliveries), d.Epoch)

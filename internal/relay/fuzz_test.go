@@ -44,7 +44,7 @@ func FuzzMessages(f *testing.F) {
 	seeds := [][]byte{
 		varint.AppendBlob(varint.Append(Start(kindSends, 0), 1, 2, 3, 1<<flagBits, 4, 5), "0123456789"),
 		errorTable.Append(varint.Append(Start(kindReceipts, 0), 1, 1, 8, 2, 2, 0), topic.ErrTerminated),
-		varint.Append(Start(kindGrant, 0), 1, 2, 3), position.Append(Start(kindAck, 0)), varint.Append(position.Append(Start(kindDeliver, 0)), 1, 2),
+		varint.Append(Start(kindGrant, 0), 1, 2, 3), position.Append(Start(kindAck, 0)), varint.Append(position.Append(append(Start(kindDeliver, 0), 100)), 1, 2),
 	}
 	fuzztest.Run(f, seeds, func(t *testing.T, message []byte) {
 		if len(message) == 0 {
