@@ -39,7 +39,7 @@ func (s *Set) Receive(name string, u replica.Update) (verdict Verdict, news repl
 	case r == nil && !u.Active():
 		return Merged, nil, nil // Whatever has that name here was never replicated.
 	case r == nil && sub == nil && u.Whole:
-		return Newer, nil, nil
+		return Newer, nil, admitNewer(u)
 	case r == nil && !u.Whole:
 		return Incomplete, nil, nil
 	case r == nil:
@@ -60,7 +60,9 @@ func (s *Set) Receive(name string, u replica.Update) (verdict Verdict, news repl
 	case r.Off():
 		return Merged, nil, nil
 	case u.Generation == r.Generation && (sub != nil || r.Deleted):
-		if news = r.Add(u.Acks); len(news) > 0 {
+		if err := admitAcks(r, u.Acks); err != nil {
+			return 0, nil, err
+		} else if news = r.Add(u.Acks); len(news) > 0 {
 			s.saveReplica(name, replica.Update{Header: r.Header, Acks: news})
 		}
 		return Merged, news, nil
@@ -69,7 +71,20 @@ func (s *Set) Receive(name string, u replica.Update) (verdict Verdict, news repl
 	case !u.Whole:
 		return Incomplete, nil, nil
 	}
-	return Newer, nil, nil
+	return Newer, nil, admitNewer(u)
+}
+
+func admitNewer(u replica.Update) error {
+	var fresh replica.State
+	fresh.Place(u.Starts)
+	return admitAcks(&fresh, u.Acks)
+}
+
+func admitAcks(r *replica.State, acks replica.Acks) error {
+	if err := r.Admit(acks); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
 }
 
 // receiveDeletion deletes a subscription, unless it has consumers: they would make

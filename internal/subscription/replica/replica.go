@@ -20,7 +20,9 @@
 package replica
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"maps"
 
 	"github.com/longhaul-mq/longhaul/internal/subscription/ackset"
@@ -138,6 +140,28 @@ func (s *State) Add(acks Acks) Acks {
 		}
 	}
 	return news
+}
+
+// MaxAhead bounds the acks that another cluster can make a State hold beyond each
+// origin's first unacked entry. So many take about 13 MiB.
+const MaxAhead = 1 << 34
+
+// Admit returns an error if adding the acks would take the state past MaxAhead.
+func (s *State) Admit(acks Acks) error {
+	var ahead uint64
+	for origin, l := range acks {
+		ahead += min(cmp.Or(s.acks[origin], new(ackset.Set)).Growth(l), MaxAhead+1)
+	}
+	if ahead == 0 {
+		return nil
+	}
+	for _, set := range s.acks {
+		ahead += set.Above()
+	}
+	if ahead > MaxAhead {
+		return fmt.Errorf("more than %d entries are acked after one that is not", uint64(MaxAhead))
+	}
+	return nil
 }
 
 // Snapshot returns the state as one update.
