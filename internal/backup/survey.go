@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,15 +27,35 @@ const (
 func ServeSurveys(endpoint *transport.Endpoint, local *store.Store) (stop func()) {
 	inventory := sync.OnceValues(local.Inventory)
 	return endpoint.Register(surveyService, transport.Service{Accept: transport.Calls(func(_ context.Context, _ *transport.Session, request []byte) ([]byte, error) {
-		d := varint.Decoder{Rest: request}
 		all, err := inventory()
-		from := min(d.Number(), uint64(len(all)))
-		answer := varint.Append(varint.AppendBlob(nil, string(local.ID())), uint64(len(all)))
-		for _, h := range all[from:min(from+surveyPage, uint64(len(all)))] {
-			answer = varint.Append(answer, uint64(h.ID.Log), uint64(h.ID.Epoch), uint64(h.ID.Counter), h.First, h.End, uint64(h.Bytes), h.Confirmed, uint64(h.Fence))
+		if err != nil {
+			return nil, err
 		}
-		return answer, errors.Join(err, d.Err)
+		return answerSurvey(local.ID(), all, request)
 	})})
+}
+
+func answerSurvey(id segment.StoreID, all []store.Inventoried, request []byte) ([]byte, error) {
+	d := varint.Decoder{Rest: request}
+	from := min(d.Number(), uint64(len(all)))
+	answer := varint.Append(varint.AppendBlob(nil, id), uint64(len(all)))
+	for _, h := range all[from:min(from+surveyPage, uint64(len(all)))] {
+		answer = varint.Append(answer, uint64(h.ID.Log), uint64(h.ID.Epoch), uint64(h.ID.Counter), h.First, h.End, uint64(h.Bytes), h.Confirmed, uint64(h.Fence))
+	}
+	return answer, d.Err
+}
+
+// readSurvey is the inverse of answerSurvey.
+func readSurvey(answer []byte) (id segment.StoreID, total uint64, page []store.Inventoried, _ error) {
+	d := varint.Decoder{Rest: answer}
+	id, total = segment.StoreID(d.Blob()), d.Number()
+	for len(d.Rest) > 0 && d.Err == nil {
+		var h store.Inventoried
+		h.ID = segment.ID{Log: segment.LogID(d.Number()), Epoch: uint32(d.Number()), Counter: uint32(d.Number())}
+		h.First, h.End, h.Bytes, h.Confirmed, h.Fence = d.Number(), d.Number(), int64(d.Number()), d.Number(), uint32(d.Number())
+		page = append(page, h)
+	}
+	return id, total, page, d.Err
 }
 
 // holding is one store's copy of a segment.
@@ -54,18 +73,16 @@ func (r *reconciler) inventoryOf(ctx context.Context, m netmap.Member) (all []st
 		if err != nil {
 			return nil, err
 		}
-		d := varint.Decoder{Rest: answer}
-		id, total := segment.StoreID(d.Blob()), d.Number()
-		for len(d.Rest) > 0 && d.Err == nil {
-			var h store.Inventoried
-			h.ID = segment.ID{Log: segment.LogID(d.Number()), Epoch: uint32(d.Number()), Counter: uint32(d.Number())}
-			h.First, h.End, h.Bytes, h.Confirmed, h.Fence = d.Number(), d.Number(), int64(d.Number()), d.Number(), uint32(d.Number())
-			all = append(all, h)
-		}
-		if id != m.Store {
+		id, total, page, err := readSurvey(answer)
+		switch all = append(all, page...); {
+		case err != nil:
+			return nil, err
+		case id != m.Store:
 			return nil, fmt.Errorf("it has store %s, not %s", id, m.Store)
-		} else if d.Err != nil || uint64(len(all)) >= total {
-			return all, d.Err
+		case uint64(len(all)) >= total:
+			return all, nil
+		case len(page) == 0:
+			return nil, fmt.Errorf("its inventory ends after %d of %d segments", len(all), total)
 		}
 	}
 }

@@ -21,8 +21,17 @@ func (s *Stores) Trailing(target segment.StoreID, id segment.LogID) ([]Trailing,
 	if target == s.localID {
 		return trailingOn(s.local, id)
 	}
-	var copies []Trailing
-	d := s.call(target, listService, transport.Live, varint.Append(nil, uint64(id)))
+	return readTrailing(s.call(target, listService, transport.Live, varint.Append(nil, uint64(id))))
+}
+
+func appendTrailing(b []byte, copies []Trailing) []byte {
+	for _, c := range copies {
+		b = varint.Append(appendID(b, c.ID), c.First, c.End, c.FirstOffset, c.EndOffset, uint64(c.Bytes))
+	}
+	return b
+}
+
+func readTrailing(d varint.Decoder) (copies []Trailing, _ error) {
 	for len(d.Rest) > 0 {
 		c := Trailing{Held: store.Held{ID: readID(&d), First: d.Number(), End: d.Number()}, FirstOffset: d.Number(), EndOffset: d.Number()}
 		c.Bytes = int64(d.Number())
@@ -34,7 +43,7 @@ func (s *Stores) Trailing(target segment.StoreID, id segment.LogID) ([]Trailing,
 	return copies, nil
 }
 
-func (s *server) list(_ context.Context, _ *transport.Session, request []byte) (answer []byte, err error) {
+func (s *server) list(_ context.Context, _ *transport.Session, request []byte) ([]byte, error) {
 	d := varint.Decoder{Rest: request}
 	target, id := d.Blob(), segment.LogID(d.Number())
 	if d.Err != nil {
@@ -43,10 +52,7 @@ func (s *server) list(_ context.Context, _ *transport.Session, request []byte) (
 		return nil, err
 	}
 	copies, err := trailingOn(s.store, id)
-	for _, c := range copies {
-		answer = varint.Append(appendID(answer, c.ID), c.First, c.End, c.FirstOffset, c.EndOffset, uint64(c.Bytes))
-	}
-	return answer, err
+	return appendTrailing(nil, copies), err
 }
 
 // trailingOn leaves out a copy that cannot be read: it is fetched again.
