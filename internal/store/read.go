@@ -85,9 +85,13 @@ func (s *Store) read(r segment.Read) ([]segment.Record, error) {
 		return nil, err
 	}
 	records := make([]segment.Record, 0, len(wanted.locs))
-	err = s.fetch(r.Segment, wanted, 0, func(h *header, _ address, body []byte) {
+	collect := func(h *header, _ address, body []byte) {
 		records = append(records, segment.Record{Position: h.position, Offset: h.offset, Entries: h.entries, Checkpoint: h.checkpoint, Time: h.time, Body: body})
-	})
+	}
+	for len(wanted.locs) > 0 && wanted.sparse() && s.fetchFromBlock(r.Segment, wanted.first, wanted.locs[0], collect) {
+		wanted = wanted.slice(1, len(wanted.locs))
+	}
+	err = s.fetch(r.Segment, wanted, 0, collect)
 	return records, err
 }
 
@@ -304,10 +308,7 @@ func (s *Store) fetchGroup(f vfs.File, id segment.ID, sp span, mode vfs.Mode, vi
 	var h header
 	for i, l := range sp.locs {
 		position, record := sp.first+uint64(i), data[min(l.at.offset()-start, int64(n)):n]
-		if !h.parse(record, s.seed) || h.kind != kindData || h.id != id || h.position != position {
-			return &rotError{id, position, l.at}
-		}
-		body, ok := h.body(record)
+		body, ok := s.verify(&h, record, id, position)
 		if !ok {
 			return &rotError{id, position, l.at}
 		}
@@ -318,4 +319,12 @@ func (s *Store) fetchGroup(f vfs.File, id segment.ID, sp span, mode vfs.Mode, vi
 		visit(&h, l.at, body)
 	}
 	return nil
+}
+
+// verify parses the record that should be at a position, and returns its body.
+func (s *Store) verify(h *header, record []byte, id segment.ID, position uint64) ([]byte, bool) {
+	if !h.parse(record, s.seed) || h.kind != kindData || h.id != id || h.position != position {
+		return nil, false
+	}
+	return h.body(record)
 }

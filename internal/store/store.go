@@ -62,6 +62,7 @@ type Store struct {
 	index   *sorted.Table
 	space   space
 	trouble trouble
+	blocks  blockCache
 	timed   func(int, time.Duration)
 
 	queueMu sync.Mutex

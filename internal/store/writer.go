@@ -101,6 +101,7 @@ func (s *Store) runWriter() {
 			}
 			atLastTick = s.next
 			s.measure()
+			s.blocks.expire()
 		}
 		s.publishUsage()
 		s.considerCheckpoint()
