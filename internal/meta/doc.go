@@ -42,9 +42,10 @@
 //
 // A request goes to the preferred member: the embedded voter while it works,
 // else the last one that answered. With no answer after 250 ms it goes to the
-// next as well, and the first answer wins. A read four times a second keeps
-// the preference and Available current, and watches follow the preference.
-// That is how they leave a member that is frozen, cut off or leaderless.
+// next as well, and the first answer wins. A write waits longer while the member
+// is answering earlier ones. A read four times a second keeps the preference and
+// Available current, and watches follow the preference. That is how they leave a
+// member that is frozen, cut off or leaderless.
 // An etcd whose revision goes back has lost writes, and counts as unavailable
 // from then on.
 //

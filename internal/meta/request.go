@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,6 +65,7 @@ func (q request[R]) run(ctx context.Context, s *Store) (R, error) {
 	pending := map[*route]int{}
 	first, _ := s.routes.preferred()
 	next, turns := first, 0
+	var sent time.Time
 	timer := time.NewTimer(interval)
 	defer timer.Stop()
 	for s.ctx.Err() == nil && ctx.Err() == nil {
@@ -71,7 +73,8 @@ func (q request[R]) run(ctx context.Context, s *Store) (R, error) {
 		// A lone embedded voter cannot lose a proposal.
 		if pending[next] == 0 || q.proposal && (len(routes) > 1 || next.embedded == nil) {
 			pending[next]++
-			go q.try(ctx, next, attemptIntervals*interval, outcomes)
+			sent = time.Now()
+			go q.try(ctx, next, sent, attemptIntervals*interval, outcomes)
 		}
 		if turns++; turns <= promptRetries {
 			timer.Reset(interval)
@@ -95,7 +98,9 @@ func (q request[R]) run(ctx context.Context, s *Store) (R, error) {
 				}
 				waiting = turns >= len(routes) // the first round does not pause
 			case <-timer.C:
-				waiting = false
+				if waiting = q.proposal && pending[next] > 0 && next.progress.nears(sent, interval); waiting {
+					timer.Reset(interval)
+				}
 			case <-ctx.Done():
 				waiting = false
 			}
@@ -106,14 +111,40 @@ func (q request[R]) run(ctx context.Context, s *Store) (R, error) {
 	return none, s.unavailable(ctx)
 }
 
-func (q request[R]) try(ctx context.Context, r *route, timeout time.Duration, outcomes chan<- outcome[R]) {
+func (q request[R]) try(ctx context.Context, r *route, sent time.Time, timeout time.Duration, outcomes chan<- outcome[R]) {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	value, err := q.attempt(bounded, r)
+	if err == nil && q.proposal {
+		r.progress.note(sent)
+	}
 	select {
 	case outcomes <- outcome[R]{value, err, r}:
 	case <-ctx.Done():
 	}
+}
+
+// progress is how far a member has got with the proposals that it was sent.
+type progress struct {
+	mu sync.Mutex
+	// sent is that of the latest which it has answered, and answered when it did.
+	sent, answered time.Time
+}
+
+func (p *progress) note(sent time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if sent.After(p.sent) {
+		p.sent, p.answered = sent, time.Now()
+	}
+}
+
+// nears reports whether the member is working through proposals that came before one.
+// That one is then only waiting its turn, and a copy would slow a busy etcd further.
+func (p *progress) nears(sent time.Time, within time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.sent.Before(sent) && p.answered.After(sent) && time.Since(p.answered) < within
 }
 
 // isFinal reports whether etcd refused the request itself, so that neither

@@ -29,6 +29,8 @@ type route struct {
 	// Exactly one of these is set.
 	conn     *grpc.ClientConn
 	embedded *Embedded
+
+	progress progress
 }
 
 func parseEndpoint(endpoint string) (*url.URL, error) {
