@@ -26,7 +26,25 @@ func navigatorPolicy(durability catalog.Durability, p *policy.Effective) navigat
 // wishFor is the wish for a new segment of a topic that this node owns.
 func (s *Scheduler) wishFor(chart *navigator.Map, ns names.Namespace, demand []navigator.Demand, current []log.Member) wish {
 	durability, p := s.durability(ns), s.catalog.NamespacePolicy(ns)
-	return wishOf(durability, p, rank(chart, s.nodes.View().Self.Region, navigatorPolicy(durability, p), demand, current))
+	v := s.nodes.View()
+	order := func() []string {
+		return slices.Clip(rank(chart, v.Self.Region, navigatorPolicy(durability, p), demand, current))
+	}
+	if len(demand) > 0 {
+		return wishOf(durability, p, order())
+	}
+	key := orderKey{freshKey{policy: p, durability: durability}, chart}
+	for _, m := range current {
+		key.order += m.Region + ","
+	}
+	s.memo.lock(v)
+	defer s.memo.mu.Unlock()
+	known, ok := s.memo.orders[key]
+	if !ok {
+		known = order()
+		s.memo.orders[key] = known
+	}
+	return wishOf(durability, p, known)
 }
 
 // rank returns the regions that the navigator chooses for the copies of a segment

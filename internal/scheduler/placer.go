@@ -11,6 +11,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/navigator"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/policy"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -24,6 +25,14 @@ type memo struct {
 	view     *netmap.View
 	confined map[*policy.Effective]*netmap.View
 	fresh    map[freshKey]freshPlacement
+	// orders are for topics without a forecast, which is nearly all.
+	orders map[orderKey][]string
+}
+
+type orderKey struct {
+	// Its order is that of the current ensemble.
+	freshKey
+	chart *navigator.Map
 }
 
 type freshKey struct {
@@ -45,6 +54,7 @@ func (m *memo) lock(v *netmap.View) {
 	m.mu.Lock()
 	if m.view != v {
 		m.view, m.confined, m.fresh = v, map[*policy.Effective]*netmap.View{}, map[freshKey]freshPlacement{}
+		m.orders = map[orderKey][]string{}
 	}
 }
 
@@ -118,6 +128,9 @@ func (p *placer) Suits(open *log.Segment) bool {
 func (p *placer) betterThan(open *log.Segment) string {
 	s, ns := p.scheduler, p.topic.Namespace()
 	chart := s.Chart()
+	if len(chart.Regions) < 2 {
+		return ""
+	}
 	w := s.wishFor(chart, ns, s.demandOf(chart, p.topic), open.Ensemble)
 	fresh := s.freshFor(ns, strings.Join(w.order, ","))
 	if regions := regionNames(fresh.ensemble); len(w.order) > 0 && !slices.Equal(regions, regionNames(open.Ensemble)) {

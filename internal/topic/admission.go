@@ -63,7 +63,8 @@ func (t *Topic) StopProducers(ctx context.Context) error {
 // want of room returns only when there is some.
 func (t *Topic) admitProducer() error {
 	t.upkeep.active.Store(0)
-	ctx, cancel := context.WithTimeout(t.life, maxPause)
+	// A child of t.life would leave a map there for as long as the topic is loaded.
+	ctx, cancel := context.WithTimeout(context.Background(), maxPause)
 	defer cancel()
 	if err := t.checkQuotas(ctx, time.Now()); err != nil {
 		t.broker.logger.Debug("the last check of the backlog quota stands", "topic", t.name, "error", err)

@@ -24,6 +24,8 @@ const (
 	// restAfter is how long a topic must have been idle.
 	restAfter   = 4 * time.Second
 	retireEvery = 2 * time.Second
+	// busyPause follows a round that found no topic idle, unless more are loaded meanwhile.
+	busyPause = 10 * time.Second
 	// maxRetiring bounds the writes to etcd in one round.
 	maxRetiring = 50_000
 	noteVersion = 1
@@ -95,22 +97,31 @@ func (b *Broker) watched(name names.Topic) bool {
 func (b *Broker) retire(ctx context.Context) {
 	ticker := time.NewTicker(retireEvery)
 	defer ticker.Stop()
+	var busyAt time.Time
+	var busyCount int
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case now := <-ticker.C:
-			b.retireIdle(ctx, now, b.Count()-b.dormitory.keepLoaded)
+			count := b.Count()
+			if count <= busyCount && now.Sub(busyAt) < busyPause {
+				continue
+			}
+			if b.retireIdle(ctx, now, count-b.dormitory.keepLoaded) {
+				busyAt, busyCount = now, count
+			}
 		}
 	}
 }
 
-// retireIdle puts up to so many topics to rest, the longest idle first.
-func (b *Broker) retireIdle(ctx context.Context, now time.Time, count int) {
+// retireIdle puts up to so many topics to rest, the longest idle first. It reports
+// whether it looked and found none idle.
+func (b *Broker) retireIdle(ctx context.Context, now time.Time, count int) (allBusy bool) {
 	var unsettled int64
 	defer func() { b.dormitory.unsettled.Store(unsettled) }()
 	if count <= 0 || !b.catalog.Logs().Available() {
-		return
+		return false
 	}
 	type candidate struct {
 		topic *Topic
@@ -126,7 +137,7 @@ func (b *Broker) retireIdle(ctx context.Context, now time.Time, count int) {
 	count, policies := min(count, maxRetiring), fingerprints{}
 	for _, c := range idle {
 		if count == 0 || ctx.Err() != nil || !b.catalog.Logs().Available() {
-			return
+			break
 		} else if !c.topic.mayRest() {
 			c.topic.upkeep.idleSince.Store(now.Add(sweepEvery).UnixMilli()) // That seldom changes.
 		} else if c.topic.rest(ctx, now, policies) {
@@ -135,6 +146,7 @@ func (b *Broker) retireIdle(ctx context.Context, now time.Time, count int) {
 			unsettled++
 		}
 	}
+	return len(idle) == 0
 }
 
 // idleSince is when the topic was first seen to be without clients and traffic.
