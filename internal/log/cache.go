@@ -5,10 +5,13 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/fifo"
 	"github.com/longhaul-mq/longhaul/internal/prefetch"
+	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
 // recordOverhead is what a cached record costs besides its body.
 const recordOverhead = 160
+
+func cachedSize(r *segment.Record) int64 { return int64(cap(r.Body)) + recordOverhead }
 
 // evictedPart says how much of a full cache is freed at a time.
 const evictedPart = 2048

@@ -216,10 +216,11 @@ func (l *Log) adoptTail(t *takeover) {
 		l.next = EdgeAfter(record)
 		if record.Position < t.confirmed {
 			l.confirmed = l.next
+			l.newlyCached += cachedSize(record)
 		} else {
 			t.bytes -= int64(len(record.Body))
-			l.tail.push(*record)
 		}
+		l.tail.push(*record)
 	}
 	l.change = &change{mustHold: l.next.Position}
 	if t.old != nil {

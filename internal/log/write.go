@@ -158,7 +158,7 @@ func (l *Log) confirm(end uint64) {
 		if l.writer.firstEntryTime == 0 && records[i].Entries > 0 {
 			l.writer.firstEntryTime = records[i].Time
 		}
-		l.newlyCached += int64(cap(records[i].Body)) + recordOverhead
+		l.newlyCached += cachedSize(&records[i])
 	}
 	l.confirmed = EdgeAfter(&records[len(records)-1])
 	l.tellConfirmed, l.stall = true, Stall{}

@@ -8,6 +8,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/catalog"
 	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
+	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/subscription"
 )
 
@@ -75,9 +76,14 @@ func (t *Topic) replayRecords(end log.Edge) error {
 	t.broker.replays <- struct{}{}
 	defer func() { <-t.broker.replays }()
 	for position := end.Checkpoint; position < end.Position; {
-		records, err := t.readStored(context.Background(), log.Query{From: position, MaxBytes: replayBytes})
-		if err != nil {
-			return err
+		query := log.Query{From: position, MaxBytes: replayBytes}
+		var records []segment.Record
+		var err error
+		// A takeover has just read the last records, which may be all.
+		if !t.log.Cached(query, func(r *segment.Record) { records = append(records, *r) }) {
+			if records, err = t.readStored(context.Background(), query); err != nil {
+				return err
+			}
 		}
 		t.mu.Lock()
 		for i := 0; i < len(records) && err == nil && t.phase == replaying; i++ {

@@ -3,6 +3,7 @@ package directory
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/longhaul-mq/longhaul/internal/alarm"
@@ -22,12 +23,16 @@ const (
 	// echoPasses is how many passes follow a change. Other nodes react to the same
 	// change, and what they then write to sealed segments cannot be watched.
 	echoPasses = 6
+	// A pass waits, for up to passEvery, while more than stormClaims logs are taken
+	// over in each passPause. Clients are waiting for those.
+	stormClaims = 100
 )
 
 // Follower paces background work that goes over all sealed segments.
 type Follower struct {
 	directory *Directory
 	poked     chan struct{}
+	claims    atomic.Int64
 }
 
 // Follow returns a follower, for one call of Run.
@@ -44,6 +49,18 @@ func mayEndSegment(head log.Head) bool {
 	return open == nil || head.Rest == nil && open.ID.Epoch == head.Epoch && (head.Epoch > 1 || open.ID.Counter > 0)
 }
 
+// awaitCalm takes at least passPause, and reports false if the context ended.
+func (f *Follower) awaitCalm(ctx context.Context) bool {
+	for range passEvery / passPause {
+		if f.claims.Store(0); !alarm.Sleep(ctx, passPause) {
+			return false
+		} else if f.claims.Load() <= stormClaims {
+			break
+		}
+	}
+	return true
+}
+
 // Run makes passes until the context ends: after a head changes or a poke, for
 // as long as a pass asks for another, and now and then anyway. A pass that finds
 // nothing to do is followed by a rest of several times its length, which bounds
@@ -52,11 +69,13 @@ func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pas
 	defer f.directory.Watch(func(_ segment.LogID, head log.Head) {
 		if mayEndSegment(head) {
 			f.Poke()
+		} else if head.Open.ID.Epoch < head.Epoch {
+			f.claims.Add(1)
 		}
 	})()
 	rest, owed := passPause, 1
 	for {
-		if !alarm.Sleep(ctx, rest) {
+		if !alarm.Sleep(ctx, rest-passPause) || !f.awaitCalm(ctx) {
 			return
 		}
 		if !f.directory.Available() {

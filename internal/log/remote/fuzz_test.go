@@ -41,7 +41,7 @@ func FuzzMessages(f *testing.F) {
 
 	seeds := [][]byte{
 		appendAck(nil, id, 9, nil), appendAck(nil, id, 9, segment.ErrFenced), appends, appendTrailing(nil, copies),
-		varint.Append(appendID(nil, id), 0, 0, 3, 1000), varint.Append(appendID(nil, id), 1, 1, 3, 0),
+		varint.Append(appendID(nil, id), 0, 0, 3, 1000), varint.Append(appendID(nil, id), 1, 1, 3, 0), varint.Append(appendID(nil, id), 2),
 	}
 	fuzztest.Run(f, seeds,
 		func(t *testing.T, message []byte) {
@@ -75,8 +75,12 @@ func FuzzMessages(f *testing.F) {
 					_, err = readTrailing(varint.Decoder{Rest: answer})
 					require.NoError(t, err)
 				}
-				_, err := s.fence(t.Context(), nil, request)
-				require.NotErrorIs(t, storeErrors.Import(err), segment.ErrFailed)
+				answer, _ := s.fence(t.Context(), nil, request)
+				for d := (varint.Decoder{Rest: answer}); len(d.Rest) > 0; {
+					_, err := readFenced(&d)
+					require.NoError(t, d.Err)
+					require.NotErrorIs(t, err, segment.ErrFailed)
+				}
 			}
 		})
 }

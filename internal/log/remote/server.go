@@ -123,31 +123,6 @@ func (l *lastAck) Acked(store segment.StoreID, id segment.ID, end uint64, err er
 	l.message.Release()
 }
 
-func (s *server) fence(ctx context.Context, _ *transport.Session, request []byte) ([]byte, error) {
-	d := varint.Decoder{Rest: request}
-	target, id, epoch := d.Blob(), readID(&d), uint32(d.Number())
-	if d.Err != nil {
-		return nil, d.Err
-	} else if err := s.check(target); err != nil {
-		return nil, err
-	}
-	var fenced segment.Fenced
-	done := make(chan error, 1)
-	s.store.Fence(id, epoch, func(f segment.Fenced, err error) {
-		fenced = f
-		done <- err
-	})
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case err := <-done:
-		if err != nil {
-			return nil, storeErrors.Export(err)
-		}
-		return varint.Append(nil, fenced.End, fenced.Confirmed, uint64(fenced.Bytes)), nil
-	}
-}
-
 func (s *server) read(ctx context.Context, _ *transport.Session, request []byte) ([][]byte, error) {
 	d := varint.Decoder{Rest: request}
 	target := d.Blob()

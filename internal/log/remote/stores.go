@@ -38,11 +38,17 @@ type Stores struct {
 
 	mu        sync.RWMutex
 	pipelines map[segment.StoreID]*pipeline
+
+	fenceMu sync.Mutex
+	fences  map[segment.StoreID]*fenceQueue
 }
 
 // New returns a client whose reads have the given class of service.
 func New(nodes *netmap.Map, local *store.Store, class transport.Class) *Stores {
-	s := &Stores{MaxBehind: 256 << 20, nodes: nodes, local: local, class: class, pipelines: map[segment.StoreID]*pipeline{}}
+	s := &Stores{
+		MaxBehind: 256 << 20, nodes: nodes, local: local, class: class,
+		pipelines: map[segment.StoreID]*pipeline{}, fences: map[segment.StoreID]*fenceQueue{},
+	}
 	if local != nil {
 		s.localID = local.ID()
 	}
@@ -78,19 +84,6 @@ func (s *Stores) newPipeline(id segment.StoreID) *pipeline {
 		go p.run(s.ctx)
 	}
 	return p
-}
-
-// Fence implements log.Stores.
-func (s *Stores) Fence(target segment.StoreID, id segment.ID, epoch uint32, done func(segment.Fenced, error)) {
-	if target == s.localID {
-		s.local.Fence(id, epoch, done)
-		return
-	}
-	go func() {
-		d := s.call(target, fenceService, transport.Control, varint.Append(appendID(nil, id), uint64(epoch)))
-		fenced := segment.Fenced{End: d.Number(), Confirmed: d.Number(), Bytes: int64(d.Number())}
-		done(fenced, d.Err)
-	}()
 }
 
 // Read implements log.Stores.

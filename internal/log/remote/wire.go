@@ -1,9 +1,9 @@
 // Package remote carries a log's requests to the stores of other nodes.
 //
 // A broker has one stream to each store that it writes to. Appends of all its
-// topics share the messages on it, and acks come back the same way. Fences and
-// reads are single calls. Every request names the store that it is meant for,
-// so a store that was wiped never answers for the one that was there before.
+// topics share the messages on it, and acks come back the same way. Reads are
+// single calls, and fences share them. Every request names the store that it is
+// meant for, so a store that was wiped never answers for the one that was there before.
 //
 // When a stream breaks, every append that is not acked fails, and the log
 // decides what to send again. Nothing is retried here.
@@ -19,12 +19,14 @@
 //	append stream  header: the store's identity
 //	               to the store, appends as one segment.Coder writes them
 //	               back, each: segment, end, error
-//	fence call     store blob, segment, epoch -> end, confirmed, bytes
+//	fence call     store blob, each: segment, epoch -> each: end, confirmed, bytes, error
 //	read call      store blob, segment, from, by offset, below, max bytes -> records
 //	list call      store blob, log -> each: segment, first, end, first offset, end offset, bytes
 package remote
 
 import (
+	"cmp"
+
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/transport"
 	"github.com/longhaul-mq/longhaul/internal/varint"
@@ -60,4 +62,17 @@ func appendAck(b []byte, id segment.ID, end uint64, err error) []byte {
 
 func readAck(d *varint.Decoder) (id segment.ID, end uint64, refusal error) {
 	return readID(d), d.Number(), storeErrors.Import(transport.ReadError(d))
+}
+
+func appendFenced(b []byte, f segment.Fenced, err error) []byte {
+	return storeErrors.Append(varint.Append(b, f.End, f.Confirmed, uint64(f.Bytes)), err)
+}
+
+func readFenced(d *varint.Decoder) (segment.Fenced, error) {
+	fenced := segment.Fenced{End: d.Number(), Confirmed: d.Number(), Bytes: int64(d.Number())}
+	refusal := storeErrors.Import(transport.ReadError(d))
+	if err := cmp.Or(d.Err, refusal); err != nil {
+		return segment.Fenced{}, err
+	}
+	return fenced, nil
 }
