@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,22 +15,22 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/pulsar/wire/pb"
 )
 
-// conn is a connection that many goroutines share. Each has one question open at a
-// time, under a number that is its request id, its producer's or its consumer's.
+// conn is a connection that many goroutines share. Besides requests, each may wait for
+// one receipt or message at a time, under the number of its producer or consumer.
 type conn struct {
 	// ctx ends, with the cause, when the connection does.
-	ctx    context.Context
-	close  context.CancelCauseFunc
-	unsent chan struct{}
+	ctx      context.Context
+	close    context.CancelCauseFunc
+	unsent   chan struct{}
+	requests reach.Requests
 
 	mu      sync.Mutex
 	out     []byte
 	waiting map[uint64]chan answer
 }
 
-// answer is a command, the payload of a message, or nothing for a receipt.
+// answer is the payload of a message, or nothing for a receipt.
 type answer struct {
-	command *pb.Command
 	payload string
 	err     error
 }
@@ -78,8 +79,12 @@ func (c *conn) ask(id uint64, frames []byte) answer {
 }
 
 func (c *conn) request(id uint64, command *pb.Command) (*pb.Command, error) {
-	a := c.ask(id, wire.AppendCommand(nil, command))
-	return a.command, a.err
+	reply, err := c.requests.Exchange(c.ctx, id, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.send(wire.AppendCommand(nil, command))
+	})
+	return reply, cmp.Or(err, reach.RefusalIn(reply))
 }
 
 // send and answer need mu.
@@ -118,7 +123,7 @@ func (c *conn) read(socket net.Conn) error {
 		err := reader.Fill()
 		c.mu.Lock()
 		for frame := new(wire.Frame); err == nil && reader.Next(frame); {
-			err = c.take(frame)
+			err = c.take(frame, reader)
 		}
 		c.mu.Unlock()
 		if err != nil {
@@ -127,7 +132,7 @@ func (c *conn) read(socket net.Conn) error {
 	}
 }
 
-func (c *conn) take(frame *wire.Frame) error {
+func (c *conn) take(frame *wire.Frame, reader *wire.Reader) error {
 	switch frame.Type {
 	case pb.Command_PING:
 		c.send(wire.AppendPong(nil))
@@ -144,20 +149,14 @@ func (c *conn) take(frame *wire.Frame) error {
 		c.answer(message.Consumer, answer{payload: string(entry.Payload), err: err})
 		return err
 	}
-	command, err := frame.Decode()
-	if err != nil {
+	command, err := c.requests.Hear(frame, reader)
+	switch {
+	case err != nil:
 		return err
-	}
-	switch id, isAnswer := reach.Answers(command); {
-	case frame.Type == pb.Command_ERROR:
-		c.answer(id, answer{err: &reach.Refusal{Code: command.Error.GetCode(), Message: command.Error.GetMessage()}})
 	case frame.Type == pb.Command_SEND_ERROR:
-		refusal := &reach.Refusal{Code: command.SendError.GetCode(), Message: command.SendError.GetMessage()}
-		c.answer(command.SendError.GetProducerId(), answer{err: refusal})
+		c.answer(command.SendError.GetProducerId(), answer{err: reach.RefusalIn(command)})
 	case frame.Type == pb.Command_CLOSE_PRODUCER:
 		return errDetached
-	case isAnswer:
-		c.answer(id, answer{command: command})
 	}
 	return nil
 }
