@@ -53,3 +53,14 @@ func TestAConsumerIsNotKeptOutByItsOwnEarlierRequest(t *testing.T) {
 	require.ErrorIs(t, err, subscription.ErrConsumerBusy)
 	require.Equal(t, 1, probes, "a holder that answers is asked once")
 }
+
+func TestALimitIsReachedWithNobodyToProbe(t *testing.T) {
+	host := new(emptyHost)
+	host.rules.MaxConsumers = 1
+	set := subscription.NewSet(host, slog.New(slog.DiscardHandler))
+	first, err := attach(t.Context(), set, subscription.Options{Subscription: "a"}, &holder{probed: func() {}})
+	require.NoError(t, err)
+	defer first.Close()
+	_, err = attach(t.Context(), set, subscription.Options{Subscription: "b"}, new(holder))
+	require.ErrorIs(t, err, subscription.ErrConsumerBusy)
+}

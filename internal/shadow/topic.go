@@ -61,7 +61,7 @@ func attach(ctx context.Context, set *subscription.Set, o subscription.Options, 
 	var probed []subscription.Sink
 	for range probeRounds {
 		busy, ok := errors.AsType[*subscription.BusyError](err)
-		if !ok || slices.Contains(probed, busy.Holders[0]) {
+		if !ok || len(busy.Holders) == 0 || slices.Contains(probed, busy.Holders[0]) {
 			break
 		}
 		probed = busy.Holders
