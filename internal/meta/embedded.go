@@ -22,8 +22,9 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
-	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
@@ -129,6 +130,7 @@ func (e *Embedded) start(ctx context.Context, o EmbeddedOptions) error {
 	if err != nil {
 		return err
 	}
+	fromStart := replaysFromStart(cfg) // A replay soon writes a snapshot, so this comes first.
 	opened := make(chan outcome[*etcdserver.EtcdServer], 1)
 	go func() { opened <- openServer(cfg, o.Join) }()
 	select {
@@ -158,7 +160,7 @@ func (e *Embedded) start(ctx context.Context, o EmbeddedOptions) error {
 	if o.PeerURL != "" {
 		e.serve(o.RaftListener, o.APIListener)
 	}
-	if err := e.awaitReady(ctx); err != nil {
+	if err := e.awaitReady(ctx, fromStart); err != nil {
 		return err
 	}
 	e.workers.Go(e.tendQuota)
@@ -221,9 +223,9 @@ func (e *Embedded) requireMembership(ctx context.Context, request any, _ *grpc.U
 	return next(ctx, request)
 }
 
-func (e *Embedded) awaitReady(ctx context.Context) error {
+func (e *Embedded) awaitReady(ctx context.Context, fromStart bool) error {
 	id := uint64(e.server.MemberID())
-	mayStand := e.replayWatch()
+	mayStand := e.replayWatch(fromStart)
 	for {
 		if e.server.IsIDRemoved(id) {
 			return ErrRemoved
@@ -252,13 +254,23 @@ func (e *Embedded) awaitReady(ctx context.Context) error {
 	}
 }
 
+// replaysFromStart reports whether a member that is yet to start has no snapshot. One
+// counts only if the log records it, which a crash may have kept the first file from.
+func replaysFromStart(cfg config.ServerConfig) bool {
+	files, _ := os.ReadDir(cfg.SnapDir()) // After an error it only waits longer.
+	files = slices.DeleteFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) != ".snap" })
+	if len(files) != 1 {
+		return len(files) == 0
+	}
+	recorded, err := wal.ValidSnapshotEntries(zap.NewNop(), cfg.WALDir())
+	return err != nil || len(recorded) == 0 || recorded[len(recorded)-1].GetIndex() == 0
+}
+
 // replayWatch returns a function that reports whether an election is safe. A member
 // that replays its log from the very start drops the first entry, if there are enough,
 // before raft has heard that it was applied. An election in between halts it.
-func (e *Embedded) replayWatch() func() bool {
+func (e *Embedded) replayWatch(fromStart bool) func() bool {
 	const dropsFrom, grace = 100, 250 * time.Millisecond
-	files, _ := os.ReadDir(datadir.ToSnapDir(e.dir)) // Without them it only waits longer.
-	fromStart := !slices.ContainsFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".snap" })
 	var replayed time.Time
 	return func() bool {
 		committed := e.server.CommittedIndex()

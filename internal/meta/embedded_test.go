@@ -79,6 +79,15 @@ func TestAStartDoesNotReplayWhatEtcdCutsFromItsLog(t *testing.T) {
 	snapshots, err := wal.ValidSnapshotEntries(e.server.Logger(), filepath.Join(e.dir, "member", "wal"))
 	require.NoError(t, err)
 	require.Positive(t, snapshots[len(snapshots)-1].GetIndex())
+	require.False(t, replaysFromStart(e.server.Cfg))
+}
+
+func TestASnapshotThatTheLogDoesNotRecordIsNone(t *testing.T) {
+	e := loneVoter(t)
+	require.NoError(t, e.Close())
+	require.True(t, replaysFromStart(e.server.Cfg))
+	require.NoError(t, os.WriteFile(filepath.Join(e.server.Cfg.SnapDir(), "0000000000000002-0000000000000064.snap"), nil, 0o600))
+	require.True(t, replaysFromStart(e.server.Cfg))
 }
 
 func TestLoneVoterRecordsItsNewAddress(t *testing.T) {
