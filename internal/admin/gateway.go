@@ -54,7 +54,7 @@ func gatewayError(err error) error {
 // webSocket makes the route of a session, which lasts while its client has the right to it.
 func (s *server) webSocket(pattern string, need auth.Action, serve func(*gateway.Gateway, http.ResponseWriter, gateway.Request) error) route {
 	return prompt(pattern, need, onTopic(func(_ *http.Request, name names.Topic) (any, error) {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		return lastingReply(func(w http.ResponseWriter, r *http.Request) {
 			resource := s.resourceOf(r)
 			if err := serve(s.Gateway, w, gateway.Request{
 				Request: r, Topic: name,

@@ -142,7 +142,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, rt route) {
 		defer a.note(http.StatusOK) // An endpoint may write nothing.
 		w = a
 	}
-	var lasting http.Handler
+	var lasting lastingReply
 	if err == nil {
 		lasting, err = s.respond(w, r, rt)
 	}
@@ -150,7 +150,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, rt route) {
 		var leave func()
 		if leave, err = s.Guard.Connect(s.identity(r)); err == nil {
 			defer leave()
-			lasting.ServeHTTP(w, r)
+			lasting(w, r)
 		}
 	}
 	if err != nil {
@@ -158,27 +158,28 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, rt route) {
 	}
 }
 
-// respond writes the response, or returns the handler that will, or an error.
-func (s *server) respond(w http.ResponseWriter, r *http.Request, rt route) (lasting http.Handler, _ error) {
-	size := r.ContentLength
-	if rt.need == auth.Probe {
-		size = 0 // Anyone may send one, so its body is not read, and it takes from nobody's share.
-	} else {
-		if size < 0 || size > rt.maxBody {
-			size = rt.maxBody
+// lastingReply keeps the connection, as a WebSocket does. It counts as one of the node's
+// connections, and no longer as a request.
+type lastingReply func(http.ResponseWriter, *http.Request)
+
+// respond writes the response, or returns the reply that will, or an error.
+func (s *server) respond(w http.ResponseWriter, r *http.Request, rt route) (_ lastingReply, err error) {
+	if err := s.authorize(r, rt); err != nil {
+		return nil, err
+	}
+	var body []byte
+	// Anyone may send a probe, so its body is not read, and it takes from nobody's share.
+	if rt.need != auth.Probe {
+		// The share is taken once the body is here, or slow senders would use it up.
+		// Until then the pool pays for the body, and evicts those that stall.
+		if body, err = receive(w, r, rt.maxBody); err != nil {
+			return nil, err
 		}
-		role, cost := s.identity(r).Role, requestOverhead+int(size)
+		role, cost := s.identity(r).Role, requestOverhead+len(body)
 		if !s.requests.Take(role, cost) {
 			return nil, fmt.Errorf("role %.200q is %w of this node's REST requests; try again later", role, auth.ErrShare)
 		}
 		defer s.requests.Give(role, cost)
-	}
-	if err := s.authorize(r, rt); err != nil {
-		return nil, err
-	}
-	body, err := receive(w, r, size)
-	if err != nil {
-		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
@@ -196,9 +197,13 @@ func (s *server) respond(w http.ResponseWriter, r *http.Request, rt route) (last
 	if err != nil {
 		return nil, err
 	}
-	if lasting, ok := reply.(http.Handler); ok {
+	switch reply := reply.(type) {
+	case lastingReply:
+		return reply, nil
+	case http.Handler:
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		return lasting, nil
+		reply.ServeHTTP(w, r)
+		return nil, nil
 	}
 	// A caller that does not read must not hold its reply for ever. A forwarded
 	// request has no deadlines, and needs none.
@@ -219,7 +224,7 @@ func (s *server) respond(w http.ResponseWriter, r *http.Request, rt route) (last
 
 // receive reads the whole body, which may have to be passed on.
 func receive(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	if limit == 0 {
+	if limit == 0 || r.ContentLength == 0 {
 		return nil, nil
 	}
 	if r.ContentLength <= limit {

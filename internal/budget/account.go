@@ -3,8 +3,11 @@ package budget
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -16,14 +19,19 @@ type Account struct {
 	drop  func()
 
 	moved, excused atomic.Bool
+	// arrived counts the bytes from the client, and socket tells of those that went to it.
+	arrived atomic.Uint64
+	socket  atomic.Pointer[syscall.RawConn]
 
 	mu             sync.Mutex
 	held           int64
 	listed, closed bool
 
-	// These belong to the sweep. since is when it last saw progress.
-	since   time.Time
-	evicted bool
+	// These belong to the sweep. It last saw progress at since, and any byte move
+	// at stirred. strided and seen are the account's traffic at those times.
+	since, stirred time.Time
+	strided, seen  uint64
+	evicted        bool
 }
 
 // Client opens an account for memory that waits for a client. evict must not block,
@@ -129,7 +137,36 @@ func (a *Account) Close() {
 	a.held, a.closed = 0, true
 }
 
-// Moved reports progress: a whole frame, or Stride bytes of a long one.
+// Arrived reports bytes from the client. Each Stride of them is progress.
+func (a *Account) Arrived(n int) {
+	if a != nil {
+		a.arrived.Add(uint64(n))
+	}
+}
+
+// Watch has the bytes that a TCP or TLS connection delivers count as Arrived does. A
+// write cannot tell of them: it returns only when a megabyte or so has gone.
+func (a *Account) Watch(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok && a != nil {
+		if socket, err := tcp.SyscallConn(); err == nil {
+			a.socket.Store(&socket)
+		}
+	}
+}
+
+// traffic is how many bytes have moved, either way.
+func (a *Account) traffic() uint64 {
+	bytes := a.arrived.Load()
+	if socket := a.socket.Load(); socket != nil {
+		_ = (*socket).Control(func(fd uintptr) { bytes += delivered(int(fd)) }) // A closed one's account soon is too.
+	}
+	return bytes
+}
+
+// Moved reports progress, such as a whole frame.
 func (a *Account) Moved() {
 	if a != nil && !a.moved.Load() {
 		a.moved.Store(true)

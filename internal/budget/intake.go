@@ -40,9 +40,7 @@ func (in *Intake) Read(p []byte) (int, error) {
 	}
 	in.Account.Excuse(false)
 	n, err := in.Source.Read(p[:min(len(p), 4*Stride)])
-	if (in.read+n)/Stride > in.read/Stride {
-		in.Account.Moved()
-	}
+	in.Account.Arrived(n)
 	if in.read += n; err != nil {
 		in.Account.Excuse(true)
 		if in.read < in.paid {

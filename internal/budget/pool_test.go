@@ -3,7 +3,9 @@ package budget
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"io"
+	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,6 +67,50 @@ func TestOnlyStalledClientsAreEvictedAndOnlyForOthers(t *testing.T) {
 			c.Close()
 		}
 	})
+}
+
+func TestALongQueueHurriesOnlyThoseThatMoveNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T, p *Pool) {
+		silent, trickling, slow, crowd := newClient(p), newClient(p), newClient(p), p.Own()
+		defer slow.Close()
+		defer crowd.Close()
+		for _, c := range []*client{silent, trickling, slow} {
+			c.Add(8 * mib)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		for range 1000 {
+			go func() { _ = crowd.Take(ctx, 5*mib) }()
+		}
+		pass := func(d time.Duration) {
+			for range d / (100 * time.Millisecond) {
+				trickling.Arrived(1)
+				slow.Arrived(5000)
+				time.Sleep(100 * time.Millisecond)
+			}
+		}
+		pass(2 * leastPatience)
+		require.Len(t, silent.reason, 1)
+		require.Empty(t, trickling.reason)
+		pass(3 * patience)
+		require.Len(t, trickling.reason, 1)
+		require.Empty(t, slow.reason)
+	})
+}
+
+func TestWhatASocketDeliversIsTraffic(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	near, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	defer near.Close()
+	account := NewPool(mib).Own()
+	account.Watch(tls.Client(near, &tls.Config{}))
+	before := account.traffic()
+	_, err = near.Write(make([]byte, 1000))
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return account.traffic() >= before+1000 }, time.Minute, time.Millisecond)
 }
 
 func TestCachesGoBeforeClients(t *testing.T) {

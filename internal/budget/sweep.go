@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Stride is how much of a long frame counts as progress when it is read. Piece is how
+// Stride is how much of a long frame counts as progress. Piece is how
 // much of one to write at a time: the system takes it in lumps anyway.
 const Stride, Piece = 64 << 10, 512 << 10
 
@@ -17,9 +17,10 @@ const Farewell = 100 * time.Millisecond
 const (
 	// Sweeps come at one of these intervals, by whether memory is short.
 	calmSweep, urgentSweep = time.Second, 50 * time.Millisecond
-	// patience is how long a holder may make no progress while others wait. For one
-	// with largeHolding or more it falls towards leastPatience as the queue grows.
-	patience, leastPatience = 2 * time.Second, 200 * time.Millisecond
+	// patience is how long a holder may make no progress while others wait. One with
+	// largeHolding or more that moves no byte at all has less, down to leastPatience as
+	// the queue grows. That outlasts a distant client's round trip, or a lost packet.
+	patience, leastPatience = 2 * time.Second, 500 * time.Millisecond
 	largeHolding            = 128 << 10
 	// starving is how long small requests may keep a queue of larger ones waiting.
 	starving = time.Second
@@ -86,7 +87,8 @@ func (p *Pool) relieveWaiters(now time.Time) {
 type holding struct {
 	*Account
 	bytes int64
-	still time.Duration
+	// still is the time without progress, and silent that without any traffic.
+	still, silent time.Duration
 }
 
 // reclaim frees memory that is not being used, and returns the accounts that hold any.
@@ -109,7 +111,7 @@ func (p *Pool) reclaim(accounts []*Account, now time.Time, wanted int64, short b
 			} else if !a.excused.Load() {
 				coming += h.bytes
 			}
-		case short && (h.still >= patience || h.still >= hurried && h.bytes >= largeHolding):
+		case short && (h.still >= patience || h.silent >= hurried && h.bytes >= largeHolding):
 			stalled = append(stalled, h)
 		}
 		return h.bytes == 0
@@ -129,10 +131,16 @@ func (p *Pool) reclaim(accounts []*Account, now time.Time, wanted int64, short b
 // look notes an account's progress, and takes it off the list if it is empty.
 func (a *Account) look(now time.Time) holding {
 	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.moved.Swap(false) || a.evict != nil && a.excused.Load() {
-		a.since = now
+	held := a.held
+	a.listed = held != 0
+	moved := a.moved.Swap(false) || a.evict != nil && a.excused.Load()
+	a.mu.Unlock()
+	if moved {
+		a.since, a.stirred = now, now
+	} else if traffic := a.traffic(); traffic > a.seen {
+		if a.seen, a.stirred = traffic, now; traffic-a.strided >= Stride {
+			a.strided, a.since = traffic, now
+		}
 	}
-	a.listed = a.held != 0
-	return holding{a, a.held, now.Sub(a.since)}
+	return holding{a, held, now.Sub(a.since), now.Sub(a.stirred)}
 }

@@ -82,6 +82,7 @@ func (c *consumer) receive(frame []byte) (err error) {
 }
 
 func (c *consumer) run(s *socket) {
+	c.account.Watch(s.out.Conn) // Its entries wait for the same client.
 	c.socket, c.alarm = s, time.NewTimer(time.Hour)
 	c.alarm.Stop()
 	c.helpers.Go(func() { s.read(c.receive) })

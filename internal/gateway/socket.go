@@ -2,8 +2,10 @@ package gateway
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -90,6 +92,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(_ cont
 		session.release()
 		return nil // The library has answered.
 	}
+	s.out.account.Watch(s.out.Conn)
 	s.configure(session.maxFrame)
 	var watching sync.WaitGroup
 	watching.Go(func() { s.watch(session.allowed) })
@@ -104,7 +107,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, open func(_ cont
 }
 
 func (s *socket) configure(maxFrame int) {
-	s.maxFrame = maxFrame
+	s.maxFrame, s.out.maxFrame = maxFrame, maxFrame
 	s.conn.SetReadLimit(int64(maxFrame))
 	// A close is answered last, so that the client can at once take the session's place.
 	s.conn.SetCloseHandler(func(int, string) error { return nil })
@@ -226,6 +229,8 @@ type output struct {
 	pool   *budget.Pool
 	// account pays for all that waits for the client.
 	account *budget.Account
+	// maxFrame is the most that the client may send at once.
+	maxFrame int
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -238,11 +243,25 @@ type output struct {
 // SetWriteDeadline does nothing, because Write never waits.
 func (o *output) SetWriteDeadline(time.Time) error { return nil }
 
+// closeFrame is a server's whole close frame.
+func closeFrame(code int, reason string) []byte {
+	const final = 0x80
+	body := websocket.FormatCloseMessage(code, reason)
+	return append([]byte{final | websocket.CloseMessage, byte(len(body))}, body...)
+}
+
+// bareRefusal is how the library itself answers a frame that announces too much. It
+// takes no reason, and allows no second close. No part of a JSON text looks like this.
+var bareRefusal = closeFrame(websocket.CloseMessageTooBig, "")
+
 func (o *output) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.err != nil || len(data) == 0 {
+	taken := len(data)
+	if o.err != nil || taken == 0 {
 		return 0, o.err
+	} else if bytes.Equal(data, bareRefusal) {
+		data = closeFrame(websocket.CloseMessageTooBig, fmt.Sprintf("the frame is too large; the limit is %d bytes", o.maxFrame))
 	}
 	if o.unwritten == 0 {
 		go o.flush()
@@ -254,7 +273,7 @@ func (o *output) Write(data []byte) (int, error) {
 	o.queued = budget.Grow(o.queued, max(len(data), keptBuffer-before))
 	*o.queued, o.unwritten = append(*o.queued, data...), o.unwritten+len(data)
 	o.account.Add(cap(*o.queued) - before)
-	return len(data), nil
+	return taken, nil
 }
 
 func (o *output) flush() {
@@ -288,10 +307,10 @@ func (o *output) writeOut(data []byte) error {
 }
 
 // await waits until at most so many bytes are unwritten, or writing has failed.
-func (o *output) await(bytes int) {
+func (o *output) await(most int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.unwritten > bytes && o.err == nil {
+	for o.unwritten > most && o.err == nil {
 		o.changed.Wait()
 	}
 }

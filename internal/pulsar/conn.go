@@ -84,6 +84,7 @@ func newConn(s *Server, socket net.Conn, leave func()) *conn {
 	c.handles.quota = s.handles
 	c.in = input{conn: c, account: s.options.Memory.Client(c.close)}
 	c.out.account = s.options.Memory.Client(c.close)
+	c.out.account.Watch(socket)
 	c.out.progress.L = &c.mu
 	return c
 }
@@ -160,7 +161,7 @@ func (c *conn) read() error {
 				return err
 			}
 			reader.Limit = c.maxFrame()
-			c.in.moved()
+			c.in.account.Moved()
 		}
 		c.publish()
 		if err := c.pace(); err != nil {

@@ -23,10 +23,8 @@ type input struct {
 	held    int
 	// leased says that a read deadline will end the buffer's lease.
 	leased bool
-	// midFrame says that the buffer has a part of a frame, and arrived counts the
-	// bytes since progress was last reported.
+	// midFrame says that the buffer has a part of a frame.
 	midFrame bool
-	arrived  int
 }
 
 // Read returns nothing when the lease ends, at which the buffer shrinks.
@@ -37,9 +35,7 @@ func (in *input) Read(p []byte) (int, error) {
 	in.account.Excuse(true)
 	if n > 0 {
 		c.pings.heard.Store(true)
-	}
-	if in.arrived += n; in.arrived >= budget.Stride {
-		in.moved()
+		in.account.Arrived(n)
 	}
 	if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
@@ -48,11 +44,6 @@ func (in *input) Read(p []byte) (int, error) {
 	}
 	in.leased = false
 	return n, c.socket.SetReadDeadline(time.Time{})
-}
-
-func (in *input) moved() {
-	in.arrived = 0
-	in.account.Moved()
 }
 
 // reserve is a wire.Reader's Reserve. A whole frame is paid for when it begins, so

@@ -150,20 +150,20 @@ func TestSecurity(t *testing.T) {
 	t.Parallel()
 	s := newSecured(t)
 	for name, run := range map[string]func(*testing.T, *secured){
-		"denials are audited":              denialsAreAudited,
-		"every route is guarded":           everyRouteIsGuarded,
-		"names in bodies are guarded":      namesInBodiesAreGuarded,
-		"every command is guarded":         everyCommandIsGuarded,
-		"transactions are private":         transactionsArePrivate,
-		"each credential works":            eachCredentialWorks,
-		"grants go as far as they say":     grantsGoAsFarAsTheySay,
-		"revocation disconnects":           revocationDisconnects,
-		"expired tokens are refreshed":     expiredTokensAreRefreshed,
-		"requests reach the owner":         requestsReachTheOwner,
-		"clients follow a topic with TLS":  clientsFollowWithTLS,
-		"other sites need a token":         otherSitesNeedAToken,
-		"a changed certificate is served":  changedCertificateIsServed,
-		"a REST flood stops only its role": restFloodStopsOnlyItsRole,
+		"denials are audited":               denialsAreAudited,
+		"every route is guarded":            everyRouteIsGuarded,
+		"names in bodies are guarded":       namesInBodiesAreGuarded,
+		"every command is guarded":          everyCommandIsGuarded,
+		"transactions are private":          transactionsArePrivate,
+		"each credential works":             eachCredentialWorks,
+		"grants go as far as they say":      grantsGoAsFarAsTheySay,
+		"revocation disconnects":            revocationDisconnects,
+		"expired tokens are refreshed":      expiredTokensAreRefreshed,
+		"requests reach the owner":          requestsReachTheOwner,
+		"clients follow a topic with TLS":   clientsFollowWithTLS,
+		"other sites need a token":          otherSitesNeedAToken,
+		"a changed certificate is served":   changedCertificateIsServed,
+		"slow REST senders keep nobody out": slowSendersKeepNobodyOut,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -380,11 +380,10 @@ func changedCertificateIsServed(t *testing.T, s *secured) {
 	}
 }
 
-func restFloodStopsOnlyItsRole(t *testing.T, s *secured) {
+func slowSendersKeepNobodyOut(t *testing.T, s *secured) {
 	require.NoError(t, s.root.CreateTenant(bounded(t), "flood", rest.Tenant{AdminRoles: []string{"flood"}}))
 	token := s.Token("flood")
-	for held := 0; ; held++ {
-		// The node asks for the body once it has set memory aside for it.
+	for range 256 { // They announce more than a role's share.
 		socket, err := net.Dial("tcp", strings.TrimPrefix(s.AdminURL(), "http://"))
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = socket.Close() })
@@ -393,13 +392,9 @@ func restFloodStopsOnlyItsRole(t *testing.T, s *secured) {
 		require.NoError(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(socket), nil)
 		require.NoError(t, err)
-		if response.StatusCode != http.StatusContinue {
-			require.Equal(t, http.StatusTooManyRequests, response.StatusCode)
-			require.Greater(t, held, 100)
-			break
-		}
-		require.Less(t, held, 256)
+		require.Equal(t, http.StatusContinue, response.StatusCode)
 	}
+	require.NoError(t, s.api(s.AdminURL(), "flood").CreateNamespace(bounded(t), "flood/during-flood"))
 	require.NoError(t, s.api(s.AdminURL(), "victim").CreateNamespace(bounded(t), "victim/during-flood"))
 }
 

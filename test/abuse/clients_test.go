@@ -49,10 +49,10 @@ func attach(t *testing.T, n *demo.Node, command *pb.Command, answer pb.Command_T
 	hello := &pb.Command{Type: pb.Command_CONNECT.Enum(), Connect: &pb.Connect{ClientVersion: new("abuse"), ProtocolVersion: new(int32(20))}}
 	_, err := socket.Write(wire.AppendCommand(wire.AppendCommand(nil, hello), command))
 	require.NoError(t, err)
-	for reader, frame := wire.NewReader(socket), new(wire.Frame); frame.Type != answer; {
+	for frames, frame := wire.NewReader(socket), new(wire.Frame); frame.Type != answer; {
 		require.NotEqual(t, pb.Command_ERROR, frame.Type, "%q", frame.Body)
-		if !reader.Next(frame) {
-			require.NoError(t, reader.Fill())
+		if !frames.Next(frame) {
+			require.NoError(t, frames.Fill())
 		}
 	}
 	return socket
@@ -67,6 +67,14 @@ func producers(t *testing.T, n *demo.Node, topics int) []net.Conn {
 		}}, pb.Command_PRODUCER_SUCCESS)
 	}
 	return sockets
+}
+
+// reader attaches a consumer to the start of the backlog. It has no permits yet.
+func reader(t *testing.T, n *demo.Node, name int) net.Conn {
+	return attach(t, n, &pb.Command{Type: pb.Command_SUBSCRIBE.Enum(), Subscribe: &pb.Subscribe{
+		Topic: new("backlog"), Subscription: new(fmt.Sprint(name)), Type: pb.Subscribe_EXCLUSIVE.Enum(), Durable: new(false),
+		InitialPosition: pb.Subscribe_EARLIEST.Enum(), ConsumerId: new(uint64(1)), RequestId: new(uint64(1)),
+	}}, pb.Command_SUCCESS)
 }
 
 func sendFrame(t *testing.T, size int) []byte {
@@ -144,12 +152,7 @@ func TestStalledConsumers(t *testing.T) {
 			n := startOne(t)
 			run(t, n, "perf", "produce", "backlog", "--size", fmt.Sprint(size), "--count", fmt.Sprint(24<<20/size))
 			h := startHealthy(t, n, n)
-			sockets := opened(func(i int) net.Conn {
-				return attach(t, n, &pb.Command{Type: pb.Command_SUBSCRIBE.Enum(), Subscribe: &pb.Subscribe{
-					Topic: new("backlog"), Subscription: new(fmt.Sprint(i)), Type: pb.Subscribe_EXCLUSIVE.Enum(), Durable: new(false),
-					InitialPosition: pb.Subscribe_EARLIEST.Enum(), ConsumerId: new(uint64(1)), RequestId: new(uint64(1)),
-				}}, pb.Command_SUCCESS)
-			})
+			sockets := opened(func(i int) net.Conn { return reader(t, n, i) })
 			// Every other one stops asking, and the rest stop reading.
 			for i, socket := range sockets {
 				_, err := socket.Write((&wire.Flow{Consumer: 1, Permits: uint32(1 + i%2*1_000_000)}).Append(nil))
@@ -163,6 +166,39 @@ func TestStalledConsumers(t *testing.T) {
 			h.works()
 		})
 	}
+}
+
+// TestFanOut sends the largest message to a crowd that reads it, some of them at 1 MB/s.
+// A busy machine can stall any of them, so those that are closed come back.
+func TestFanOut(t *testing.T) {
+	t.Parallel() // It mostly waits.
+	const size, step = 5_000_000, 50_000
+	n := startOne(t)
+	run(t, n, "perf", "produce", "backlog", "--size", fmt.Sprint(size), "--count", "1")
+	h := startHealthy(t, n, n)
+	var closed atomic.Int32
+	for round, left := 0, crowd; left > 0; round++ {
+		require.Less(t, round, 5, "%d consumers are closed again and again", left)
+		var readers sync.WaitGroup
+		for i := range left {
+			socket := reader(t, n, round*crowd+i)
+			readers.Go(func() {
+				_, err := socket.Write((&wire.Flow{Consumer: 1, Permits: 1}).Append(nil))
+				for read := 0; read < size && err == nil; read += step {
+					if _, err = io.CopyN(io.Discard, socket, step); i%20 == 0 {
+						time.Sleep(step * time.Microsecond)
+					}
+				}
+				if err != nil {
+					closed.Add(1)
+				}
+			})
+		}
+		readers.Wait()
+		t.Logf("%d of %d consumers were closed", closed.Load(), left)
+		left = int(closed.Swap(0))
+	}
+	h.works()
 }
 
 func TestStalledWebSocketConsumers(t *testing.T) {

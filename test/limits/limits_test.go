@@ -3,9 +3,11 @@
 package limits
 
 import (
+	"bufio"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -272,7 +274,7 @@ func (n *node) requests(t *testing.T) {
 		t.Run(row, func(t *testing.T) {
 			limit := documented(t, row)
 			require.NoError(t, n.socket(t, path, padded(json, limit)))
-			require.ErrorContains(t, n.socket(t, path, padded(json, limit+1)), "1009")
+			require.Regexp(t, fmt.Sprint("1009.*limit is ", limit), n.socket(t, path, padded(json, limit+1)))
 		})
 	}
 	frames("Frame from a WebSocket producer", "producer/"+inDefault+"sockets", `{"payload":"aGk="}`)
@@ -288,6 +290,19 @@ func (n *node) requests(t *testing.T) {
 	})
 }
 
+// Each of these announces the largest body, and all of them more than a node's share for requests.
+func TestSlowRequestsKeepNobodyOut(t *testing.T) {
+	n := start(t)
+	require.NoError(t, n.rest(t, "PUT", topics+"rest", ""))
+	for range 600 {
+		socket := dial(t, n.Admin)
+		_, err := fmt.Fprintf(socket, "PUT %srest/properties HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n", topics, documented(t, "Request body"))
+		require.NoError(t, err)
+		require.NoError(t, refusalIn(http.ReadResponse(bufio.NewReader(socket), nil)))
+	}
+	require.NoError(t, n.rest(t, "PUT", topics+"rest/properties", `{"k":"v"}`))
+}
+
 func TestConnections(t *testing.T) {
 	const limit = 50
 	n := start(t, "--max-connections", strconv.Itoa(limit))
@@ -298,7 +313,10 @@ func TestConnections(t *testing.T) {
 	const reason = "50 connections (--max-connections)"
 	require.ErrorContains(t, n.dial(t).exchange(hello("test")), reason)
 	require.ErrorContains(t, n.socket(t, "producer/"+inDefault+"sockets", ""), reason)
-	require.NoError(t, n.rest(t, "GET", "/admin/v2/tenants", ""), "an operator can still ask")
+	for _, path := range []string{"/admin/v2/tenants", "/longhaul/v1/status", "/metrics", "/longhaul/v1/backup", "/debug/pprof/heap"} {
+		require.NoError(t, n.rest(t, "GET", path, ""), "an operator can still ask for %s", path)
+	}
+	require.NoError(t, n.rest(t, "POST", "/admin/v2/brokers/configuration/maxMessageSize/1000000", ""))
 	require.NoError(t, last.Close())
 	require.Eventually(t, func() bool { return n.dial(t).exchange(hello("test")) == nil }, patience, 10*time.Millisecond)
 }

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/demo/demotest"
@@ -70,11 +71,16 @@ func start(t *testing.T, flags ...string) *node {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() {
+		// The peak that Wait gives would include this process, from before the exec.
+		var status procfs.ProcStatus
+		if process, err := procfs.NewProc(cmd.Process.Pid); err == nil {
+			status, _ = process.NewStatus()
+		}
 		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells if it has died.
 		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
 		require.NoError(t, cmd.Wait(), "%.20000s", &logged)
 		state := cmd.ProcessState
-		t.Logf("the node took %v of CPU and %d MiB", state.UserTime()+state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss>>10)
+		t.Logf("the node took %v of CPU and %d MiB", state.UserTime()+state.SystemTime(), status.VmHWM>>20)
 	})
 	n := new(node)
 	require.NoError(t, json.NewDecoder(stdout).Decode(n))
