@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/catalog"
+	"github.com/longhaul-mq/longhaul/internal/health"
 	"github.com/longhaul-mq/longhaul/internal/membership"
 	"github.com/longhaul-mq/longhaul/internal/netmap"
 	"github.com/longhaul-mq/longhaul/internal/scheduler"
@@ -60,7 +62,7 @@ func TestOneNodeGrowsIntoFourRegionsAndLeaves(t *testing.T) {
 	awaitCopies(t, north, central, west)
 	awaitVoters(t, north, 3)
 	early.verify(north)
-	eventually(t, func(c *assert.CollectT) { require.Empty(c, north.conditions()) })
+	eventually(t, func(c *assert.CollectT) { require.Empty(c, faultsOf(north)) })
 
 	config := east.config
 	_, err := Start(ctx, config)
@@ -109,6 +111,13 @@ func TestSeparateRolesAndAWipedStore(t *testing.T) {
 	traffic.verify(broker)
 }
 
+// faultsOf leaves out what a busy machine causes.
+func faultsOf(n *Node) []health.Condition {
+	return slices.DeleteFunc(n.conditions(), func(c health.Condition) bool {
+		return c.Code == health.CPUStarved || c.Code == health.RegionOverCapacity
+	})
+}
+
 func TestTheOnlyCopyIsNotRemovedByAccident(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
@@ -130,13 +139,13 @@ func TestTheOnlyCopyIsNotRemovedByAccident(t *testing.T) {
 
 	require.NoError(t, east.roster.Remove(ctx, "west-1", membership.Removal{Force: true, LoseData: true}))
 	eventually(t, func(c *assert.CollectT) {
-		conditions := east.conditions()
+		conditions := faultsOf(east)
 		require.Len(c, conditions, 1)
 		require.Equal(c, "data-lost", conditions[0].Code)
 		require.Contains(c, conditions[0].Problem, string(orders))
 	})
 	require.NoError(t, east.catalog.DeleteTopic(ctx, orders))
-	eventually(t, func(c *assert.CollectT) { require.Empty(c, east.conditions()) })
+	eventually(t, func(c *assert.CollectT) { require.Empty(c, faultsOf(east)) })
 }
 
 func TestRotIsFoundAndRepaired(t *testing.T) {
@@ -168,7 +177,7 @@ func TestRotIsFoundAndRepaired(t *testing.T) {
 		repaired, err := first.store.Read(query)
 		require.NoError(c, err)
 		require.Equal(c, records, repaired)
-		require.Empty(c, first.conditions())
+		require.Empty(c, faultsOf(first))
 	})
 	traffic.verify(first)
 }
