@@ -58,7 +58,7 @@ func prepareKafka(synced bool) func(context.Context, *settings, string) (*exec.C
 			listeners += ",SSL://" + at.secure[0]
 			config += "ssl.keystore.type=PEM\nssl.keystore.location=" + s.keys.both + "\n"
 		}
-		command, err := s.KafkaNode(ctx, dir, fmt.Sprintf(kafkaAlone, listeners, controller)+config)
+		command, err := s.KafkaNode(ctx, dir, "alone", fmt.Sprintf(kafkaAlone, listeners, controller)+config)
 		return command, newKafkaDriver(at, synced), err
 	}
 }

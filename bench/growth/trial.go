@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -130,22 +129,7 @@ func (t *trial) awaitConsumers(n int) error {
 }
 
 func (t *trial) request(method, path, body string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(t.ctx, method, t.admin+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true // The node's connections are for the workload.
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
-	}
-	return answer, err
+	return peers.Ask(t.ctx, method, t.admin+path, body)
 }
 
 // note takes a reading.

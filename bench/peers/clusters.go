@@ -167,7 +167,7 @@ func KafkaCluster(ctx context.Context, o *Options, dir string) (*Cluster, error)
 			if err != nil {
 				return err
 			}
-			broker, err := o.KafkaNode(ctx, home, KafkaTuning+fmt.Sprintf(kafkaNodeConfig, id, Loopback(n.Port), Loopback(n.peerPort), strings.Join(voters, ",")))
+			broker, err := o.KafkaNode(ctx, home, "trio", KafkaTuning+fmt.Sprintf(kafkaNodeConfig, id, Loopback(n.Port), Loopback(n.peerPort), strings.Join(voters, ",")))
 			if err != nil {
 				return err
 			}

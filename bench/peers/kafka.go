@@ -3,6 +3,8 @@ package peers
 import (
 	"context"
 	_ "embed"
+	"encoding/base64"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,13 +24,14 @@ message.max.bytes=16777216
 `
 
 // KafkaNode formats the storage of a node with that configuration, in dir, and
-// returns the command that runs it there. All such nodes have one cluster id.
-func (o *Options) KafkaNode(ctx context.Context, dir, config string) (*exec.Cmd, error) {
-	const file, cluster = "server.properties", "bG9uZ2hhdWwtLWJlbmNoLQ"
+// returns the command that runs it there. The cluster's id is made from its name.
+func (o *Options) KafkaNode(ctx context.Context, dir, cluster, config string) (*exec.Cmd, error) {
+	const file = "server.properties"
+	id := base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%-16.16s", cluster))
 	if err := os.WriteFile(filepath.Join(dir, file), []byte(config), 0o644); err != nil {
 		return nil, err
 	}
-	format, err := o.KafkaClass(ctx, dir, "kafka.tools.StorageTool", "format", "--config", file, "--cluster-id", cluster)
+	format, err := o.KafkaClass(ctx, dir, "kafka.tools.StorageTool", "format", "--config", file, "--cluster-id", id)
 	if err != nil {
 		return nil, err
 	}

@@ -55,8 +55,8 @@ func fetchKafka(ctx context.Context, s *settings) error {
 }
 
 func (k kafkaSettings) start(r *rig) (driver, error) {
-	eastern, eastErr := k.startBroker(r, r.east, "bG9uZ2hhdWwtLWVhc3QtLQ")
-	western, westErr := k.startBroker(r, r.west, "bG9uZ2hhdWwtLXdlc3QtLQ")
+	eastern, eastErr := k.startBroker(r, r.east)
+	western, westErr := k.startBroker(r, r.west)
 	if err := errors.Join(eastErr, westErr); err != nil {
 		return nil, err
 	}
@@ -80,18 +80,13 @@ func (k kafkaSettings) start(r *rig) (driver, error) {
 
 // startBroker returns a client that batches as Java's does by default: up to
 // 16 KiB, without compression.
-func (k kafkaSettings) startBroker(r *rig, at *site, id string) (*kgo.Client, error) {
-	dir, err := r.directory(at.name, fmt.Sprintf(kafkaBroker, at.address)+k.broker)
+func (k kafkaSettings) startBroker(r *rig, at *site) (*kgo.Client, error) {
+	dir, err := r.directory(at.name, "")
 	if err != nil {
 		return nil, err
 	}
-	format, formatErr := r.KafkaClass(r.ctx, dir, "kafka.tools.StorageTool", "format", "--config", "conf", "--cluster-id", id)
-	broker, brokerErr := r.KafkaClass(r.ctx, dir, "kafka.Kafka", "conf")
-	if err := errors.Join(formatErr, brokerErr); err != nil {
-		return nil, err
-	}
-	format.Dir = dir
-	if _, err := output(format); err != nil {
+	broker, err := r.KafkaNode(r.ctx, dir, at.name, fmt.Sprintf(kafkaBroker, at.address)+k.broker)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.launch(at, dir, broker); err != nil {
