@@ -23,7 +23,8 @@ func TestRestoreFromABackupFindsWhatCameAfterIt(t *testing.T) {
 	d := demotest.Run(t, demo.Options{Mode: demo.Stretched{}, NodeFlags: []string{"--max-disk=16MiB"}})
 	east, west, sent := d.Node("east-1"), d.Node("west-1"), acked{}
 	sent.publish(t, west, orders, 600)
-	acked{}.publish(t, east, "deleted", 1)
+	deleted := acked{}
+	deleted.publish(t, east, "deleted", 1)
 	acked{}.publish(t, east, "remade", 1)
 	file := backUp(t, east)
 	info, err := os.Stat(file)
@@ -69,9 +70,13 @@ func TestRestoreFromABackupFindsWhatCameAfterIt(t *testing.T) {
 	for _, note := range ask[backup.Record](t, east, runbook(t, "restore report")...).Notes {
 		outcomes[note.Topic.Path()] = note.Outcome
 	}
-	require.Equal(t, map[string]backup.Outcome{
-		"public/default/deleted": backup.Emptied, "public/default/remade": backup.Recovered, "shop/new/events-partition-1": backup.Recovered,
-	}, outcomes)
+	// The stores may have died before they freed the deleted topic. It is then back whole.
+	want := map[string]backup.Outcome{"public/default/remade": backup.Recovered, "shop/new/events-partition-1": backup.Recovered}
+	if _, noted := outcomes["public/default/deleted"]; noted {
+		want["public/default/deleted"], deleted["deleted"] = backup.Emptied, nil
+	}
+	require.Equal(t, want, outcomes)
+	deleted.goOn(t, east)
 	longhaul(t, east, runbook(t, "restore accept")...)
 	awaitCopies(t, east, orders, "east", "central", "west")
 	awaitHealth(t, east)
