@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/RaduBerinde/btreemap"
@@ -170,7 +171,8 @@ func (t *PagedTable[T]) load(ctx context.Context) error {
 	for i, kv := range found {
 		changes[i] = stored(kv)
 	}
-	known := slices.Collect(maps.Keys(t.broken))
+	// Broken rows go with their pages.
+	known := slices.DeleteFunc(slices.Collect(maps.Keys(t.broken)), func(key string) bool { return !strings.HasPrefix(key, t.prefix) })
 	for number := range t.pages {
 		known = append(known, pageKey(t.prefix, number))
 	}

@@ -146,6 +146,31 @@ func TestAnUnreadablePageOrRowIsNotTakenForAbsent(t *testing.T) {
 	}
 }
 
+func TestAReloadDoesNotTakeAnUnreadableRowForAPage(t *testing.T) {
+	t.Parallel()
+	s, ctx := newStore(t), patiently(t)
+	table := paged(t, s)
+	revision, err := s.Commit(ctx, nil, table.Put("a", 2))
+	require.NoError(t, err)
+	// This key ends as that of a's page does, and is on another.
+	var lookalike string
+	for fill := 'b'; lookalike == "" || table.salt.pageOf(lookalike) == table.salt.pageOf("a"); fill++ {
+		lookalike = pageKey(strings.Repeat(string(fill), len(table.prefix)), table.salt.pageOf("a"))
+	}
+	key, _ := table.address(lookalike)
+	putRaw(t, s, key, string(appendRow(nil, lookalike, 0, []byte("\x01x"))))
+
+	// This copy has no watch, so it falls behind between its loads.
+	behind := &PagedTable[int]{Table: table.Table, salt: table.salt, pages: map[uint32]page{}, decoded: map[string]Item[int]{}}
+	behind.init()
+	require.NoError(t, behind.load(ctx))
+	require.NoError(t, NewTable[int](s, "plain").Create(ctx, "other", 1))
+	require.NoError(t, behind.load(ctx))
+	item, _ := behind.Get("a")
+	require.Equal(t, Item[int]{"a", 2, revision}, item)
+	require.NotNil(t, behind.unreadable())
+}
+
 func TestASnapshotRestoresRowsWithNewRevisions(t *testing.T) {
 	t.Parallel()
 	s, ctx := newStore(t), patiently(t)
