@@ -32,3 +32,10 @@ func TestCacheDropsTheOldestOfAnyLog(t *testing.T) {
 	require.False(t, cached(a, 1))
 	require.Zero(t, cache.bytes)
 }
+
+func TestAVolatileRecordCostsAllOfItsBuffer(t *testing.T) {
+	var m memory
+	m.records.tail.push(segment.Record{Body: make([]byte, 1, 1000)})
+	m.confirm()
+	require.EqualValues(t, 1000+recordOverhead, m.records.newlyCached)
+}

@@ -63,7 +63,7 @@ func (m *memory) append(body []byte, entries uint32) Edge {
 func (m *memory) confirm() {
 	r := &m.records
 	for _, record := range r.tail.from(r.confirmed.Position) {
-		r.newlyCached += int64(len(record.Body)) + recordOverhead
+		r.newlyCached += cachedSize(&record)
 	}
 	r.confirmed, r.tellConfirmed = r.next, true
 }
