@@ -37,7 +37,12 @@ func (c *conn) unsubscribe(r *pb.Unsubscribe, size int) {
 // seek moves the subscription. That detaches its consumers, so the client gets
 // CLOSE_CONSUMER before SUCCESS, which is the order that it relies on.
 func (c *conn) seek(r *pb.Seek, size int) {
-	c.submitFor(r.GetConsumerId(), r.GetRequestId(), size, func(ctx context.Context, k *consumer) (err error) {
+	k := c.liveConsumer(r.GetConsumerId())
+	if k == nil {
+		c.refuse(r.GetRequestId(), errNoConsumer)
+		return
+	}
+	c.submit(size, func(ctx context.Context) (err error) {
 		var to subscription.Position
 		switch _, err = k.topic.CatchUp(ctx); {
 		case err != nil:
@@ -53,10 +58,29 @@ func (c *conn) seek(r *pb.Seek, size int) {
 			err = k.handle.Seek(ctx, to)
 		}
 		if k.record(pb.Command_SEEK, err); err == nil {
+			k.dismiss() // Word of the detachment may still be on its way from another broker.
 			c.succeed(r.GetRequestId())
 		}
 		return err
+	}, func(err error) {
+		// The Go client drops messages when it begins a seek, and hands out no more until
+		// it has reconnected. Only a durable subscription gives the dropped ones again.
+		if c.goClient && k.durable {
+			k.dismiss()
+		}
+		c.refuse(r.GetRequestId(), err)
 	})
+}
+
+// dismiss has the client subscribe again, unless the consumer is already gone.
+func (k *consumer) dismiss() {
+	k.conn.mu.Lock()
+	live := k.conn.consumers[k.id] == k
+	k.conn.mu.Unlock()
+	if live {
+		k.handle.Close()
+		k.Detached(subscription.ErrSeek)
+	}
 }
 
 func (c *conn) lastMessageID(r *pb.LastMessageId, size int) {
