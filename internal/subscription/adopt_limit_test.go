@@ -1,7 +1,9 @@
 package subscription
 
 import (
+	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,8 +27,40 @@ func TestAnotherClustersAcksAreBounded(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, installed)
 
-	require.ErrorContains(t, receive(1, 1, ackset.Limit), "17179869184", "a start counts only with a new generation")
-	require.ErrorIs(t, receive(0, 1<<30, 1<<30+replica.MaxAhead), ErrInvalid, "earlier updates count")
+	require.ErrorContains(t, receive(1, 1, ackset.Limit), "64 MiB", "a start counts only with a new generation")
+	require.NoError(t, receive(0, 1<<30, 1<<35))
+	require.ErrorIs(t, receive(0, 1<<36, 1<<36+1<<35), ErrInvalid, "earlier updates count")
 	require.NoError(t, receive(0, 1, 1<<21))
 	require.NoError(t, receive(0, 0, ackset.Limit))
+}
+
+func TestAcksOfEveryShapeCountTowardsTheBound(t *testing.T) {
+	east := replica.Origin{Cluster: "east"}
+	shapes := map[string]func(i uint64) replica.Acks{
+		"scattered": func(i uint64) replica.Acks {
+			at := i<<16 + 1
+			return replica.Acks{east: {Runs: []ackset.Run{{From: at, End: at + 1}, {From: at + 2, End: at + 4096}}}}
+		},
+		"batches": func(i uint64) replica.Acks {
+			return replica.Acks{east: {Parts: []ackset.Part{{At: i, Unacked: slices.Repeat([]int64{1}, 1024)}}}}
+		},
+		"origins": func(i uint64) replica.Acks {
+			acks := replica.Acks{}
+			for j := range 32 {
+				acks[replica.Origin{Cluster: fmt.Sprint(i, "-", j)}] = ackset.List{}
+			}
+			return acks
+		},
+	}
+	for name, shape := range shapes {
+		t.Run(name, func(t *testing.T) {
+			var s replica.State
+			require.NoError(t, s.Admit(shape(0)))
+			const each = 8 << 10 // bytes, at least
+			for i := range uint64(replica.MaxBytes / each) {
+				s.Add(shape(i))
+			}
+			require.ErrorContains(t, s.Admit(shape(replica.MaxBytes/each)), "64 MiB")
+		})
+	}
 }

@@ -73,7 +73,7 @@ func (deafBorrower) Recalled(error) {}
 func (deafBorrower) Tell([]byte)    {}
 
 // hasLongRun finds a run of acks that rightly takes far more memory than its few bytes.
-// Those from other clusters are bounded by replica.MaxAhead.
+// Those from other clusters are bounded by replica.MaxBytes.
 func hasLongRun(changes []byte) (found bool) {
 	_ = eachRecord(changes, func(r record) error { // The records before a bad one count.
 		var lists replica.Acks

@@ -188,12 +188,16 @@ func (b *Broker) adoptDue(ctx context.Context) time.Duration {
 		if complete = b.catalog.Logs().Available() && d.unsettled.Load() < maxUnsettled; !complete {
 			break
 		}
+		seal := l.toSeal[id]
+		delete(l.toSeal, id)
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, adoptTimeout)
 			defer cancel()
 			t, err := b.Open(ctx, name, false)
-			if err == nil && l.toSeal[id] {
+			if seal && err == nil {
 				t.log.Seal()
+			} else if seal {
+				d.wantSealed(id)
 			}
 			return err
 		})
@@ -206,6 +210,10 @@ func (b *Broker) adoptDue(ctx context.Context) time.Duration {
 	}
 	if complete {
 		l.conclude()
+	} else {
+		for id := range l.toSeal {
+			d.wantSealed(id)
+		}
 	}
 	return max(took, 1)
 }

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -104,6 +105,25 @@ func TestARestingTopicWakesWhenItIsNeeded(t *testing.T) {
 			}, patient, 10*time.Millisecond)
 		})
 	}
+}
+
+func TestASealRequestOutlastsALookThatIsCutShort(t *testing.T) {
+	topic := newRig(t).takeOver("a")
+	restingWith(t, topic, "one")
+	b := topic.broker
+	require.Eventually(t, func() bool {
+		head, _ := b.catalog.Logs().Head(topic.origin.Log)
+		return head.Rest != nil
+	}, patient, time.Millisecond)
+	b.Seal(topic.origin.Log)
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	b.adoptDue(cancelled)
+	require.Eventually(t, func() bool {
+		b.adoptDue(t.Context())
+		return b.Count() == 1
+	}, patient, 10*time.Millisecond)
 }
 
 func TestTheRestingTopicsOfADeadBrokerAreAdoptedAfterAWhile(t *testing.T) {

@@ -118,23 +118,6 @@ func (l List) AppendTo(b []byte) []byte {
 	return b
 }
 
-// Growth is about how many entries AddList would add above the floor. A Set takes
-// some 50 bytes for each 65,536 of them, however few bytes the list has.
-func (s *Set) Growth(l List) (entries uint64) {
-	floor := s.floor
-	for _, r := range l.Runs {
-		switch {
-		case r.From <= floor:
-			floor = max(floor, r.End)
-		case r.End-r.From < 1<<16: // Counting exactly would cost more than it can matter.
-			entries += r.End - r.From
-		default:
-			entries += s.UnackedBelow(r.End) - s.UnackedBelow(r.From)
-		}
-	}
-	return entries
-}
-
 // Limit bounds the places in a list that is read.
 const Limit = 1 << 40
 

@@ -20,7 +20,6 @@
 package replica
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -142,24 +141,32 @@ func (s *State) Add(acks Acks) Acks {
 	return news
 }
 
-// MaxAhead bounds the acks that another cluster can make a State hold beyond each
-// origin's first unacked entry. So many take about 13 MiB.
-const MaxAhead = 1 << 34
+const (
+	// MaxBytes bounds the memory that another cluster's acks can make a State hold.
+	MaxBytes = 64 << 20
+	// originBytes is what an origin takes before it has any acks.
+	originBytes = 256
+)
 
-// Admit returns an error if adding the acks would take the state past MaxAhead.
+// Admit returns an error if adding the acks could take the state past MaxBytes.
+// Acks that only move floors are always admitted, so a full state can empty.
 func (s *State) Admit(acks Acks) error {
-	var ahead uint64
+	var bytes uint64
 	for origin, l := range acks {
-		ahead += min(cmp.Or(s.acks[origin], new(ackset.Set)).Growth(l), MaxAhead+1)
+		set := s.acks[origin]
+		if set == nil {
+			set, bytes = new(ackset.Set), bytes+originBytes
+		}
+		bytes += set.Growth(l)
 	}
-	if ahead == 0 {
+	if bytes == 0 {
 		return nil
 	}
 	for _, set := range s.acks {
-		ahead += set.Above()
+		bytes += originBytes + set.Footprint()
 	}
-	if ahead > MaxAhead {
-		return fmt.Errorf("more than %d entries are acked after one that is not", uint64(MaxAhead))
+	if bytes > MaxBytes {
+		return fmt.Errorf("the acks that follow an unacked entry would take more than %d MiB", MaxBytes>>20)
 	}
 	return nil
 }
