@@ -333,6 +333,24 @@ func TestCloseHandsOverAndClusterRestarts(t *testing.T) {
 	require.Equal(t, 2, increment(t, NewTable[int](connect(t, Options{Embedded: nodes[0].member}), "n"), "k"))
 }
 
+func TestTwoMembersSwapAddresses(t *testing.T) {
+	c := newTestCluster(t)
+	nodes := c.three()
+	a, b := nodes[1], nodes[2]
+	a.stop(t)
+	b.stop(t)
+	a.port, b.port = b.port, a.port
+	for _, n := range []*testNode{a, b} {
+		n.member = startMember(t, c.options(n, nil))
+	}
+	eventually(t, func() bool {
+		members, err := nodes[0].store.Members(patiently(t))
+		return err == nil && !slices.ContainsFunc(nodes, func(n *testNode) bool {
+			return !slices.ContainsFunc(members, func(m Member) bool { return m.Name == n.name && m.PeerURL == n.port.url })
+		})
+	})
+}
+
 func TestPromotionsAimAtOddNumbers(t *testing.T) {
 	for _, c := range [][3]int{{1, 0, 0}, {1, 1, 0}, {1, 2, 2}, {1, 3, 2}, {2, 0, 0}, {2, 1, 1}, {3, 1, 0}, {3, 2, 2}, {1, 9, 6}, {7, 2, 0}} {
 		require.Equal(t, c[2], promotions(c[0], c[1]), "%d voters, %d ready", c[0], c[1])

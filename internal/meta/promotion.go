@@ -2,6 +2,7 @@ package meta
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -37,7 +38,16 @@ func (e *Embedded) recordPeerURL(ctx context.Context) error {
 	if self == nil || e.peerURL == noPeerURL || slices.Equal(self.PeerURLs, []string{e.peerURL}) {
 		return nil
 	}
-	self.PeerURLs = []string{e.peerURL}
+	url := e.peerURL
+	if slices.ContainsFunc(e.server.Cluster().Members(), func(m *membership.Member) bool { return slices.Contains(m.PeerURLs, url) }) {
+		// etcd gives no address to two members. The holder may be waiting for this one's
+		// old address, as when the two have swapped, so step aside to one that nothing dials.
+		url = fmt.Sprintf("https://%s.localhost:0", self.ID)
+	}
+	if slices.Equal(self.PeerURLs, []string{url}) {
+		return nil
+	}
+	self.PeerURLs = []string{url}
 	_, err := e.server.UpdateMember(ctx, *self)
 	return err
 }

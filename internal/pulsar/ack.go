@@ -147,8 +147,15 @@ func (a ackAnswer) send(err error) {
 }
 
 func (c *conn) redeliver(r *pb.Redeliver) {
-	k := c.liveConsumer(r.GetConsumerId())
-	if k == nil {
+	c.mu.Lock()
+	k := c.consumers[r.GetConsumerId()]
+	pending := k != nil && k.handle == nil
+	if pending {
+		// The client now drops messages of the epoch that it subscribed with.
+		k.raisedEpoch = max(k.raisedEpoch, r.GetConsumerEpoch())
+	}
+	c.mu.Unlock()
+	if k == nil || pending {
 		return
 	}
 	var offsets []uint64

@@ -38,6 +38,8 @@ type consumer struct {
 	// These are guarded by the connection's mutex.
 	handle relay.Consumer // nil while it is being created; then constant
 	paused bool           // it is in output.paused
+	// raisedEpoch is one that the client entered while the consumer was being created.
+	raisedEpoch uint64
 }
 
 func (c *conn) subscribe(r *pb.Subscribe, size int) {
@@ -116,7 +118,7 @@ func (k *consumer) create(ctx context.Context, r *pb.Subscribe) error {
 	}
 
 	c.mu.Lock()
-	wanted := c.consumers[k.id] == k
+	wanted, epoch := c.consumers[k.id] == k, k.raisedEpoch
 	if wanted {
 		k.handle = handle
 		c.queueCommand(success(r.GetRequestId()))
@@ -127,6 +129,9 @@ func (k *consumer) create(ctx context.Context, r *pb.Subscribe) error {
 	c.mu.Unlock()
 	switch {
 	case wanted && handle != nil:
+		if epoch > 0 {
+			handle.RedeliverAll(epoch)
+		}
 		handle.Start()
 	case handle != nil:
 		handle.Close()

@@ -184,6 +184,15 @@ func testConsumerEpochs(t *testing.T, r *rig, topic string) {
 	c.expect(pb.Command_SUCCESS)
 	message, _ = c.subscribe(topic, &pb.Subscribe{}, 10).message()
 	require.False(t, message.HasEpoch)
+
+	c.command(&pb.Command{Type: pb.Command_CLOSE_CONSUMER.Enum(), CloseConsumer: &pb.CloseConsumer{ConsumerId: one, RequestId: one}})
+	c.expect(pb.Command_SUCCESS)
+	c.write(wire.AppendCommand(nil, subscribeCommand(topic, &pb.Subscribe{ConsumerEpoch: one})),
+		wire.AppendCommand(nil, &pb.Command{Type: pb.Command_REDELIVER_UNACKNOWLEDGED_MESSAGES.Enum(), Redeliver: &pb.Redeliver{ConsumerId: one, ConsumerEpoch: new(uint64(2))}}))
+	c.expect(pb.Command_SUCCESS)
+	c.write((&wire.Flow{Consumer: 1, Permits: 1}).Append(nil))
+	message, _ = c.message()
+	require.EqualValues(t, 2, message.Epoch, "an epoch that is entered before the answer counts")
 }
 
 func testCursorRequests(t *testing.T, r *rig, topic string) {

@@ -196,7 +196,10 @@ func (m *model) act() {
 		offsets := m.some(c)
 		c.Redeliver(offsets)
 		for _, o := range offsets {
-			delete(m.holder, o)
+			maps.DeleteFunc(m.holder, func(held uint64, by *client) bool {
+				uuid := m.messages[held].uuid
+				return held == o || by == c && uuid != "" && uuid == m.messages[o].uuid
+			})
 		}
 		if len(offsets) == 0 || m.options.Type.ordered() {
 			m.release(c)

@@ -299,9 +299,20 @@ func (s *shared) redeliver(m *member, offsets []uint64) {
 			back(offset, h)
 		}
 	}
+	chunked := map[uint64]bool{}
 	for _, offset := range offsets {
 		h, _ := s.held.get(offset)
-		back(offset, h)
+		if back(offset, h); h.by == m && h.chunk != 0 {
+			chunked[h.chunk] = true
+		}
+	}
+	// The Go client may name only a message's last chunk, which is of no use alone.
+	if maps.DeleteFunc(chunked, func(chunk uint64, _ bool) bool { return s.chunks[chunk].entries == 0 }); len(chunked) > 0 {
+		for offset, h := range s.held.all() {
+			if chunked[h.chunk] {
+				back(offset, h)
+			}
+		}
 	}
 }
 

@@ -79,6 +79,17 @@ func TestChunksStayTogether(t *testing.T) {
 	})
 }
 
+func TestANackOfOneChunkReturnsTheWholeMessage(t *testing.T) {
+	scenario(t, func(t *testing.T, h *topic) {
+		c := h.join(Options{Type: Shared}, 100)
+		x, y := message{uuid: "x"}, message{uuid: "y"}
+		h.publish(x, y, x, message{}, y, x)
+		c.expect(t, 0, 1, 2, 3, 4, 5)
+		c.Redeliver([]uint64{5})
+		c.expect(t, 0, 2, 5)
+	})
+}
+
 func TestDelayedEntries(t *testing.T) {
 	for _, kind := range []Type{Shared, KeyShared} {
 		scenario(t, func(t *testing.T, h *topic) {
