@@ -28,6 +28,8 @@ type Env struct {
 	Metadata Metadata
 	Clock    Clock
 	Cache    *Cache
+	// Shared may be nil if no query asks for it.
+	Shared *ReadCache
 	// Archive may be nil if no segment ever has an object.
 	Archive Archive
 	// Random returns a number that no other claimant is likely to draw.

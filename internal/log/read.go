@@ -18,6 +18,9 @@ type Query struct {
 	ByOffset bool
 	// MaxBytes bounds the bodies, except that the first record always comes.
 	MaxBytes int
+	// Shared, with ByOffset, says that other readers may soon want the same entries.
+	// The answer may then leave out records that have none.
+	Shared bool
 }
 
 // Cached calls visit for each record that answers the query, if the first is
@@ -73,6 +76,8 @@ func (l *Log) readOnce(q Query, done func([]segment.Record, error)) {
 	}
 	request := segment.Read{Segment: s.ID, From: q.From, ByOffset: q.ByOffset, Below: s.End.Position, MaxBytes: q.MaxBytes}
 	switch {
+	case s.Object == nil && q.Shared: // The archive has a cache of its own.
+		l.readShared(s.Ensemble, request, done)
 	case s.Object == nil:
 		ReadFromAny(l.env.Stores, s.Ensemble, request, done)
 	case s.Offloaded():
@@ -86,6 +91,19 @@ func (l *Log) readOnce(q Query, done func([]segment.Record, error)) {
 			}
 		})
 	}
+}
+
+func (l *Log) readShared(members []Member, request segment.Read, done func([]segment.Record, error)) {
+	if records := l.env.Shared.Get(l.id, request.From, request.MaxBytes); len(records) > 0 {
+		done(records, nil)
+		return
+	}
+	ReadFromAny(l.env.Stores, members, request, func(records []segment.Record, err error) {
+		if err == nil {
+			l.env.Shared.Add(l.id, records)
+		}
+		done(records, err)
+	})
 }
 
 // Locate finds the segment in which a query starts, with its End set to where

@@ -67,7 +67,7 @@ func (c *Copy) launch(reached uint64) {
 	if reached <= r.first || reached > r.asked || c.owner == nil {
 		return
 	}
-	window := min(aheadFactor*(reached-r.first)*r.entryBytes, maxFlights*flightBytes, uint64(c.region.cache.limit)/2)
+	window := min(aheadFactor*(reached-r.first)*r.entryBytes, maxFlights*flightBytes, uint64(c.region.options.CacheBytes)/2)
 	for r.asked < r.below && len(c.flights) < maxFlights && (r.asked-reached)*r.entryBytes < window {
 		f := &flight{from: r.asked, below: min(r.below, r.asked+1+min(window, flightBytes)/r.entryBytes), landed: make(chan struct{})}
 		var before *flight

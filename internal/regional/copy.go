@@ -189,7 +189,7 @@ func (c *Copy) receive(coder *segment.Coder, kind relay.Kind, d *varint.Decoder)
 	if kind != kindProgress || d.Err != nil {
 		return varint.ErrMalformed
 	}
-	c.region.cache.add(c.subject.Log, records)
+	c.region.cache.Add(c.subject.Log, records)
 	written := c.keep(records)
 	c.update(func() {
 		c.open.End, c.offered = confirmed, offered

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/longhaul-mq/longhaul/internal/fuzztest"
+	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/names"
 	"github.com/longhaul-mq/longhaul/internal/relay"
 	"github.com/longhaul-mq/longhaul/internal/segment"
@@ -23,7 +24,7 @@ func FuzzFeed(f *testing.F) {
 		if len(message) == 0 || relay.Kind(message[0]) == kindTip {
 			return
 		}
-		region := &Region{cache: newCache(1 << 10), options: Options{Keeper: func(names.Topic) (_ segment.StoreID, _ bool) { return }}}
+		region := &Region{cache: log.NewReadCache(1 << 10), options: Options{Keeper: func(names.Topic) (_ segment.StoreID, _ bool) { return }}}
 		c := &Copy{region: region, subject: Subject{Grew: func() {}}, changed: make(chan struct{})}
 		if c.receive(new(segment.Coder), relay.Kind(message[0]), &varint.Decoder{Rest: message[1:]}) != nil {
 			require.Zero(t, c.end.Load(), "a malformed message shows nothing to readers")

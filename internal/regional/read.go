@@ -46,7 +46,7 @@ func (c *Copy) Read(ctx context.Context, from uint64, maxBytes int, into []entry
 		}); err != nil {
 			return into, err
 		}
-		records := c.region.cache.get(c.subject.Log, from, maxBytes)
+		records := c.region.cache.Get(c.subject.Log, from, maxBytes)
 		var err error
 		if len(records) == 0 {
 			records, err = c.load(ctx, from, maxBytes)
@@ -68,7 +68,7 @@ func (c *Copy) Read(ctx context.Context, from uint64, maxBytes int, into []entry
 func (c *Copy) load(ctx context.Context, from uint64, maxBytes int) ([]segment.Record, error) {
 	result := c.reads.DoChan(strconv.FormatUint(from, 36), func() (any, error) {
 		c.awaitFlight(c.ctx, from)
-		if records := c.region.cache.get(c.subject.Log, from, maxBytes); len(records) > 0 {
+		if records := c.region.cache.Get(c.subject.Log, from, maxBytes); len(records) > 0 {
 			return records, nil
 		}
 		if records := c.readRegion(from, maxBytes, lagPatience); records != nil {
@@ -138,7 +138,7 @@ func (c *Copy) readRegion(from uint64, maxBytes int, patience time.Duration) []s
 				log.ReadFromAny(c.region.options.Stores, h.members, request, done)
 			})
 			if err == nil {
-				c.region.cache.add(c.subject.Log, records)
+				c.region.cache.Add(c.subject.Log, records)
 				return records
 			}
 			if h.arriving && errors.Is(err, segment.ErrNotHeld) {
@@ -188,7 +188,7 @@ func (c *Copy) survey(ctx context.Context) {
 // c.fetching, and the one who held it before may have brought the entry.
 func (c *Copy) fetchUnlessHeld(from uint64, maxBytes int) ([]segment.Record, error) {
 	c.awaitFlight(c.ctx, from)
-	if records := c.region.cache.get(c.subject.Log, from, maxBytes); len(records) > 0 {
+	if records := c.region.cache.Get(c.subject.Log, from, maxBytes); len(records) > 0 {
 		return records, nil
 	}
 	c.survey(c.ctx)
@@ -233,7 +233,7 @@ func (c *Copy) take(records []segment.Record) {
 	c.mu.Lock()
 	c.replay.entryBytes = meanEntryBytes(records)
 	c.mu.Unlock()
-	c.region.cache.add(c.subject.Log, records)
+	c.region.cache.Add(c.subject.Log, records)
 	c.keep(records).throttle(c.ctx)
 }
 

@@ -23,6 +23,7 @@ package regional
 import (
 	"context"
 
+	"github.com/longhaul-mq/longhaul/internal/log"
 	"github.com/longhaul-mq/longhaul/internal/log/directory"
 	"github.com/longhaul-mq/longhaul/internal/log/remote"
 	"github.com/longhaul-mq/longhaul/internal/names"
@@ -79,13 +80,13 @@ type Options struct {
 // owned elsewhere, and feeds other brokers' copies of its own.
 type Region struct {
 	options Options
-	cache   *cache
+	cache   *log.ReadCache
 	feeds   feeds
 }
 
 // New starts to serve other brokers. stop ends that.
 func New(o Options) (r *Region, stop func()) {
-	r = &Region{options: o, cache: newCache(o.CacheBytes), feeds: feeds{byTopic: map[*topic.Topic][]*feed{}}}
+	r = &Region{options: o, cache: log.NewReadCache(o.CacheBytes), feeds: feeds{byTopic: map[*topic.Topic][]*feed{}}}
 	relay.Listen(o.Transport, o.Nodes, followService, r.acceptFollower)
 	relay.Answer(o.Transport, endService, r.answerEnd)
 	relay.AnswerInParts(o.Transport, fetchService, r.answerFetch)
@@ -110,7 +111,7 @@ func (r *Region) Expel() {
 }
 
 // Forget drops a log's records from the cache.
-func (r *Region) Forget(id segment.LogID) { r.cache.forget(id) }
+func (r *Region) Forget(id segment.LogID) { r.cache.Forget(id) }
 
 // Tidy gives back the memory of records that were already cached at the last call.
-func (r *Region) Tidy() { r.cache.expire() }
+func (r *Region) Tidy() { r.cache.Expire() }

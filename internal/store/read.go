@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"sort"
+	"sync/atomic"
 
 	"github.com/longhaul-mq/longhaul/internal/segment"
 	"github.com/longhaul-mq/longhaul/internal/vfs"
@@ -70,7 +71,7 @@ func (s *Store) read(r segment.Read) ([]segment.Record, error) {
 	f := finder{s: s, id: r.Segment, since: m.since}
 	from, below := r.From, min(r.Below, m.end)
 	if r.ByOffset {
-		if from, err = f.positionOf(r.From, m.first, below); err != nil {
+		if from, err = f.positionOf(r.From, m.first, below, s.marks.of(r.Segment, r.From).Load()); err != nil {
 			return nil, err
 		}
 	}
@@ -83,6 +84,9 @@ func (s *Store) read(r segment.Read) ([]segment.Record, error) {
 	wanted, err := f.gather(from, below, r.MaxBytes)
 	if len(wanted.locs) == 0 {
 		return nil, err
+	}
+	if r.ByOffset {
+		s.marks.of(r.Segment, wanted.locs[len(wanted.locs)-1].endOffset()).Store(wanted.end())
 	}
 	records := make([]segment.Record, 0, len(wanted.locs))
 	collect := func(h *header, _ address, body []byte) {
@@ -105,23 +109,36 @@ func (s *Store) summary(id segment.ID) (summary, error) {
 	return s.lookup(segmentKey(id))
 }
 
+// bookmarks are the positions at which recent reads ended, where their readers are
+// likely to go on. They are only guesses, so a collision costs a step of a search.
+type bookmarks [1024]atomic.Uint64
+
+func (b *bookmarks) of(id segment.ID, offset uint64) *atomic.Uint64 {
+	const spread = 0x9e3779b97f4a7c15
+	return &b[(uint64(id.Log)+offset)*spread>>32%uint64(len(b))]
+}
+
 // finder locates the records of one segment.
 type finder struct {
 	s     *Store
 	id    segment.ID
 	since address    // it ignores copies below this
-	locs  []location // the memory of its last answer
+	last  span       // its last answer
+	locs  []location // the memory of that
 }
 
 // find returns synced records around a position below the segment's end. It
 // answers segment.ErrNotHeld if that one is not synced yet.
 func (f *finder) find(position uint64) (span, error) {
+	if f.last.holds(position) {
+		return f.last, nil
+	}
 	for {
 		// A search that overlaps a move can miss both copies: the new one while
 		// it is unsynced, and then the old one because its file is retired.
 		retirements := f.s.retirements.Load()
 		sp, err := f.search(position)
-		if err == nil || retirements == f.s.retirements.Load() {
+		if f.last = sp; err == nil || retirements == f.s.retirements.Load() {
 			return sp, err
 		}
 	}
@@ -188,12 +205,15 @@ func (s *Store) hasFile(number uint32) bool {
 }
 
 // positionOf searches positions from low to below high for the record that
-// holds an entry. It returns high if the entry comes after them all.
-func (f *finder) positionOf(offset, low, high uint64) (uint64, error) {
+// holds an entry, first at a guess. It returns high if the entry comes after them all.
+func (f *finder) positionOf(offset, low, high, guess uint64) (uint64, error) {
 	// The answer is the first record that ends after the offset.
 	beyond, starts := high, uint64(0)
 	for low < high {
 		middle := low + (high-low)/2
+		if guess > low && guess < high {
+			middle, guess = guess, 0
+		}
 		sp, err := f.find(middle)
 		if errors.Is(err, segment.ErrNotHeld) {
 			high = middle

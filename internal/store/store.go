@@ -63,6 +63,7 @@ type Store struct {
 	space   space
 	trouble trouble
 	blocks  blockCache
+	marks   bookmarks
 	timed   func(int, time.Duration)
 
 	queueMu sync.Mutex

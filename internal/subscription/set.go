@@ -77,6 +77,14 @@ func (s *Set) PolicyChanged() {
 // Consumers returns the number of attached consumers.
 func (s *Set) Consumers() int { return int(s.consumers.Load()) }
 
+// Attached returns the number of subscriptions that have consumers. It takes no lock.
+func (s *Set) Attached() int {
+	if attached := s.attached.Load(); attached != nil {
+		return len(*attached)
+	}
+	return 0
+}
+
 // Floor returns the lowest unacked offset of any durable subscription, and
 // false if there is none. It counts acks that are not saved yet, but not those
 // that must still be translated for linked clusters.

@@ -78,6 +78,7 @@ func (b *Broker) sweep(ctx context.Context) {
 		if routine {
 			lastSweep = now
 			b.env.Cache.Expire()
+			b.env.Shared.Expire()
 		} else if !b.cluster.AnyFull() {
 			oldest = time.Time{}
 			continue

@@ -39,7 +39,8 @@ type Options struct {
 	Archive Archive
 	// Memory is the node's budget in bytes. A quarter may hold unconfirmed
 	// entries, of which one topic may take a quarter. A thirty-second caches confirmed
-	// ones, and a twelfth holds those that wait for a publish rate.
+	// ones, another those that several subscriptions read, and a twelfth holds those that
+	// wait for a publish rate.
 	Memory int64
 	// Clients, if set, bounds what subscriptions read ahead.
 	Clients *budget.Pool
@@ -120,7 +121,7 @@ func NewBroker(o Options) *Broker {
 		catalog: o.Catalog, cluster: o.Cluster, archive: o.Archive, logger: o.Logger, timed: o.Timed, keepsAll: o.KeepsAll,
 		env: &log.Env{
 			Node: o.Node, Stores: o.Stores, Archive: o.Archive, Metadata: o.Catalog.Logs(), Clock: log.SystemClock{},
-			Cache: log.NewCache(o.Memory / 32), Random: rand.Uint64, SegmentBytes: o.SegmentBytes,
+			Cache: log.NewCache(o.Memory / 32), Shared: log.NewReadCache(o.Memory / 32), Random: rand.Uint64, SegmentBytes: o.SegmentBytes,
 		},
 		unconfirmed: semaphore.NewWeighted(o.Memory / 4), topicShare: o.Memory / 16,
 		replays: make(chan struct{}, maxReplays), compactions: semaphore.NewWeighted(maxCompactions),

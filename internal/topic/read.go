@@ -130,6 +130,7 @@ func (t *Topic) readRuns(ctx context.Context, from, end uint64, maxBytes int, vi
 		if t.log.Cached(query, each) {
 			return fault
 		}
+		query.Shared = t.state.subscriptions.Attached() > 1
 		records, err := t.readStored(ctx, query)
 		if errors.Is(err, log.ErrTrimmed) {
 			t.raiseStart()

@@ -197,4 +197,6 @@ func (b *Broker) Summaries() map[names.Namespace]*Summary {
 }
 
 // Memory returns the bytes that wait for a publish rate, and those in the cache.
-func (b *Broker) Memory() (throttled, cached int64) { return b.throttled.Load(), b.env.Cache.Bytes() }
+func (b *Broker) Memory() (throttled, cached int64) {
+	return b.throttled.Load(), b.env.Cache.Bytes() + b.env.Shared.Bytes()
+}

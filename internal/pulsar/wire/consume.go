@@ -38,7 +38,7 @@ func appendID(buf []byte, field byte, id *ID) []byte {
 func (d *decoder) id(id *ID, words []int64) []int64 {
 	*id = ID{Partition: -1}
 	first := len(words)
-	nested := decoder{rest: d.bytes()}
+	nested := decoder{body: d.bytes()}
 	for nested.next() {
 		switch nested.field {
 		case 1:
@@ -93,7 +93,7 @@ func (m *Message) Append(buf []byte, entrySize int) []byte {
 // Parse reads a frame's Body. It reuses the memory of AckSet.
 func (m *Message) Parse(body []byte) error {
 	*m = Message{AckSet: m.AckSet[:0]}
-	d := decoder{rest: body}
+	d := decoder{body: body}
 	for d.next() {
 		switch d.field {
 		case 1:
@@ -153,7 +153,7 @@ func (a *Ack) Append(buf []byte) []byte {
 // Parse reads a frame's Body. It reuses the memory of IDs and their ack sets.
 func (a *Ack) Parse(body []byte) error {
 	*a = Ack{IDs: a.IDs[:0], words: a.words[:0]}
-	d := decoder{rest: body}
+	d := decoder{body: body}
 	for d.next() {
 		switch d.field {
 		case 1:
@@ -198,7 +198,7 @@ func (f *Flow) Append(buf []byte) []byte {
 
 // Parse reads a frame's Body.
 func (f *Flow) Parse(body []byte) error {
-	d := decoder{rest: body}
+	d := decoder{body: body}
 	for d.next() {
 		switch d.field {
 		case 1:

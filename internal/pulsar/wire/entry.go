@@ -95,7 +95,7 @@ func (e *Entry) Summarize() (Summary, error) {
 	s := Summary{Messages: 1}
 	var compression, uncompressed uint64
 	var chunks, chunk, chunkedSize int32
-	d := decoder{rest: e.Metadata}
+	d := decoder{body: e.Metadata}
 	for d.next() {
 		switch d.field {
 		case 1, 5, 6, 7, 14, 15, 16, 18, 26, 32:
@@ -152,7 +152,7 @@ func (e *Entry) Summarize() (Summary, error) {
 
 // validPair checks a pb.Property or, with properties set, a pb.EncryptionKey.
 func validPair(b []byte, properties bool) bool {
-	d := decoder{rest: b}
+	d := decoder{body: b}
 	for d.next() {
 		if d.field <= 2 {
 			d.bytes()

@@ -18,12 +18,14 @@ const (
 // decoder walks the fields of one protobuf message. Its first fault ends the
 // walk, so callers check once, with complete.
 type decoder struct {
-	rest  []byte
+	body  []byte
 	field uint64 // number of the current field
 
+	// end is where the current field ends. The walk stores no pointer, which would
+	// cost a write barrier for each field.
+	end     int
 	kind    uint64
-	value   uint64
-	data    []byte
+	value   uint64 // of a varint, or the length of bytes
 	seen    uint64 // a bit for each field number below 64
 	missing uint64
 	bad     bool
@@ -31,7 +33,7 @@ type decoder struct {
 
 // next moves to the next field, and reports whether there is one.
 func (d *decoder) next() bool {
-	b := d.rest
+	b := d.body[d.end:]
 	if len(b) == 0 {
 		return false
 	}
@@ -55,7 +57,6 @@ func (d *decoder) next() bool {
 			if d.value > uint64(len(b)-n) {
 				return d.fail()
 			}
-			d.data = b[n : n+int(d.value)]
 			n += int(d.value)
 		}
 	case wireFixed64:
@@ -68,13 +69,13 @@ func (d *decoder) next() bool {
 	if n > len(b) {
 		return d.fail()
 	}
-	d.rest = b[n:]
+	d.end = len(d.body) - len(b) + n
 	d.seen |= 1 << d.field
 	return true
 }
 
 func (d *decoder) fail() bool {
-	d.bad, d.rest = true, nil
+	d.bad, d.end = true, len(d.body)
 	return false
 }
 
@@ -93,11 +94,11 @@ func (d *decoder) number() uint64 {
 
 // bytes is the current field, which must be a string or a nested message.
 func (d *decoder) bytes() []byte {
-	if d.kind != wireBytes {
+	if d.kind != wireBytes || d.bad {
 		d.fail()
 		return nil
 	}
-	return d.data
+	return d.body[d.end-int(d.value) : d.end]
 }
 
 // numbers appends the current field, a repeated varint, packed or not.
@@ -105,7 +106,7 @@ func (d *decoder) numbers(into []int64) []int64 {
 	if d.kind != wireBytes {
 		return append(into, int64(d.number()))
 	}
-	for b := d.data; len(b) > 0; {
+	for b := d.bytes(); len(b) > 0; {
 		v, n := protowire.ConsumeVarint(b)
 		if n < 0 {
 			d.fail()

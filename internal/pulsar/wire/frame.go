@@ -75,7 +75,7 @@ func (f *Frame) parse(b []byte) error {
 	}
 
 	f.Type, f.Body = 0, nil
-	d := decoder{rest: c}
+	d := decoder{body: c}
 	for d.next() {
 		if d.field == 1 {
 			f.Type = pb.Command_Type(d.number())
@@ -84,7 +84,7 @@ func (f *Frame) parse(b []byte) error {
 	if !d.complete(1 << 1) {
 		return d.fault("the command")
 	}
-	for d = (decoder{rest: c}); d.next(); {
+	for d = (decoder{body: c}); d.next(); {
 		if d.field == uint64(f.Type) {
 			if f.Body != nil {
 				return malformed("%v has two bodies", f.Type)

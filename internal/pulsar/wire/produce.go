@@ -37,7 +37,7 @@ func (s *Send) Append(buf []byte, entrySize int) []byte {
 // Parse reads a frame's Body.
 func (s *Send) Parse(body []byte) error {
 	*s = Send{Messages: 1}
-	d := decoder{rest: body}
+	d := decoder{body: body}
 	for d.next() {
 		switch d.field {
 		case 1:
@@ -88,7 +88,7 @@ func (r *Receipt) Append(buf []byte) []byte {
 // Parse reads a frame's Body.
 func (r *Receipt) Parse(body []byte) error {
 	*r = Receipt{}
-	d := decoder{rest: body}
+	d := decoder{body: body}
 	for d.next() {
 		switch d.field {
 		case 1:

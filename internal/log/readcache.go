@@ -1,4 +1,4 @@
-package regional
+package log
 
 import (
 	"cmp"
@@ -9,17 +9,15 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
-// recordOverhead is what a cached record costs besides its body.
-const recordOverhead = 160
-
-// cache holds the records that a broker's copies read or were sent last, so that
-// many readers cost one read of a store. The oldest arrivals go first.
-type cache struct {
+// ReadCache holds the confirmed records that were read or received last, from anywhere
+// in their logs, so that many readers cost one read of a store. It finds only records
+// with entries. The oldest arrivals go first.
+type ReadCache struct {
 	limit int64
 
 	mu      sync.RWMutex
 	records *btreemap.BTreeMap[place, segment.Record]
-	// arrivals are in order, and stale is how many were there at the last expire.
+	// arrivals are in order, and stale is how many were there at the last Expire.
 	arrivals []arrival
 	stale    int
 	bytes    int64
@@ -38,13 +36,15 @@ type arrival struct {
 	bytes   int64
 }
 
-func newCache(limit int64) *cache {
-	return &cache{limit: limit, records: btreemap.New[place, segment.Record](16, func(a, b place) int {
+// NewReadCache returns a cache of at most limit bytes.
+func NewReadCache(limit int64) *ReadCache {
+	return &ReadCache{limit: limit, records: btreemap.New[place, segment.Record](16, func(a, b place) int {
 		return cmp.Or(cmp.Compare(a.log, b.log), cmp.Compare(a.end, b.end))
 	})}
 }
 
-func (c *cache) add(log segment.LogID, records []segment.Record) {
+// Add keeps records, which must not be changed afterwards.
+func (c *ReadCache) Add(log segment.LogID, records []segment.Record) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	a := arrival{log: log, records: records}
@@ -59,14 +59,15 @@ func (c *cache) add(log segment.LogID, records []segment.Record) {
 	}
 }
 
-func (c *cache) evictOldest() {
+func (c *ReadCache) evictOldest() {
 	a := c.arrivals[0]
 	c.arrivals[0] = arrival{}
 	c.arrivals, c.stale = c.arrivals[1:], max(c.stale-1, 0)
 	c.release(a)
 }
 
-func (c *cache) forget(log segment.LogID) {
+// Forget drops the records of a log.
+func (c *ReadCache) Forget(log segment.LogID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, a := range c.arrivals {
@@ -77,7 +78,7 @@ func (c *cache) forget(log segment.LogID) {
 	}
 }
 
-func (c *cache) release(a arrival) {
+func (c *ReadCache) release(a arrival) {
 	c.bytes -= a.bytes
 	for i := range a.records {
 		if a.records[i].Entries > 0 {
@@ -86,7 +87,8 @@ func (c *cache) release(a arrival) {
 	}
 }
 
-func (c *cache) expire() {
+// Expire drops all that was already there at the previous call.
+func (c *ReadCache) Expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.stale > 0 {
@@ -95,9 +97,9 @@ func (c *cache) expire() {
 	c.stale = len(c.arrivals)
 }
 
-// get returns the records from the one that holds an entry on, about maxBytes of
+// Get returns the records from the one that holds an entry on, about maxBytes of
 // them, or none if that one is not here.
-func (c *cache) get(log segment.LogID, offset uint64, maxBytes int) (records []segment.Record) {
+func (c *ReadCache) Get(log segment.LogID, offset uint64, maxBytes int) (records []segment.Record) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	c.records.AscendFunc(btreemap.GT(place{log, offset}), btreemap.Max[place](), func(at place, r segment.Record) bool {
@@ -111,4 +113,11 @@ func (c *cache) get(log segment.LogID, offset uint64, maxBytes int) (records []s
 		return maxBytes > 1
 	})
 	return records
+}
+
+// Bytes is how much the cache holds.
+func (c *ReadCache) Bytes() int64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.bytes
 }
