@@ -81,7 +81,8 @@ func (p *natsPublisher) run(began time.Time) error {
 	}()
 	err := p.write(readEnded)
 	p.conn.close()
-	if <-readEnded; !errors.Is(readErr, net.ErrClosed) {
+	// With TLS the server hears of the close first, and the reader may see its EOF.
+	if <-readEnded; err != nil && !errors.Is(readErr, net.ErrClosed) {
 		return readErr
 	}
 	return err
