@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -14,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
-	"github.com/longhaul-mq/longhaul/internal/perf"
+	"github.com/longhaul-mq/longhaul/internal/vfs"
 )
 
 // machine is what the hardware allows, whatever the server.
@@ -40,14 +43,13 @@ func measureMachine(ctx context.Context, dir string, each time.Duration) (machin
 	if len(processors) > 0 {
 		m.CPU = processors[0].ModelName
 	}
-	syncs, smallErr := syncedAppends(dir, 1, small, each)
-	blocks, largeErr := syncedAppends(dir, 1, large, each)
-	overlapped, overlappedErr := syncedAppends(dir, 4, large, each)
+	syncs, smallErr := fastestAppends(dir, small, each, 1)
+	blocks, largeErr := fastestAppends(dir, large, each, 1, 4)
 	chunks, streamErr := loopbackWrites(chunk, false, each)
 	trips, echoErr := loopbackWrites(1, true, each)
-	m.SyncsPerSecond, m.SyncedBytesPerSecond = syncs, max(blocks, overlapped)*large
+	m.SyncsPerSecond, m.SyncedBytesPerSecond = syncs, blocks*large
 	m.LoopbackBytesPerSecond, m.LoopbackRoundTrip = chunks*chunk, 1000/trips
-	return m, errors.Join(smallErr, largeErr, overlappedErr, streamErr, echoErr)
+	return m, errors.Join(smallErr, largeErr, streamErr, echoErr)
 }
 
 // perSecond repeats a step for that long, and returns its rate.
@@ -63,24 +65,42 @@ func perSecond(length time.Duration, step func(n int64) error) (float64, error) 
 	}
 }
 
+// fastestAppends is the best rate of synced appends, through the page cache and past
+// it, to each of those numbers of files.
+func fastestAppends(dir string, size int, length time.Duration, files ...int) (best float64, err error) {
+	for _, mode := range []vfs.Mode{0, vfs.Direct} {
+		for _, n := range files {
+			rate, err := syncedAppends(dir, mode, n, size, length)
+			if err != nil {
+				return 0, err
+			}
+			best = max(best, rate)
+		}
+	}
+	return best, nil
+}
+
 // syncedAppends returns the rate of synced appends, over that many files at once.
-func syncedAppends(dir string, files, size int, length time.Duration) (float64, error) {
+func syncedAppends(dir string, mode vfs.Mode, files, size int, length time.Duration) (float64, error) {
 	var (
 		writers errgroup.Group
 		appends atomic.Int64
 	)
-	payloads := perf.NewPayloads(size, 1)
+	payload := vfs.Aligned(size)
+	rand.Read(payload)
 	began := time.Now()
-	for range files {
-		file, err := os.CreateTemp(dir, "probe")
+	for i := range files {
+		name := filepath.Join(dir, fmt.Sprint("probe-", i))
+		file, err := vfs.Disk{}.Open(name, vfs.Create|mode)
 		if err != nil {
 			return 0, err
 		}
-		defer os.Remove(file.Name())
+		defer os.Remove(name)
 		defer file.Close()
 		writers.Go(func() error {
-			_, err := perSecond(length, func(int64) error {
-				_, err := file.Write(payloads.At(appends.Add(1), 1))
+			_, err := perSecond(length, func(n int64) error {
+				appends.Add(1)
+				_, err := file.WriteAt(payload, (n-1)*int64(size))
 				return errors.Join(err, file.Sync())
 			})
 			return err

@@ -30,7 +30,10 @@ func (r results) plot(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	count := func(n float64) string { return strings.ReplaceAll(humanize.SIWithDigits(n, 1, ""), " ", "") }
+	count := func(n float64) string {
+		value, prefix := humanize.ComputeSI(n)
+		return fmt.Sprintf("%.3g%s", min(value, 999), prefix)
+	}
 	milliseconds := func(n float64) string { return fmt.Sprintf("%.2f", n) }
 	for _, p := range []struct {
 		file, unit string
