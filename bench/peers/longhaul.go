@@ -12,16 +12,7 @@ func LonghaulProgram(ctx context.Context, dir string) (string, error) {
 	return program, runTool(exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/longhaul-mq/longhaul/cmd/longhaul"))
 }
 
-// Longhaul prepares a standalone node on loopback, at its defaults.
-func Longhaul(ctx context.Context, dir string) (Standalone, error) {
-	program, err := LonghaulProgram(ctx, dir)
-	if err != nil {
-		return Standalone{}, err
-	}
-	return LonghaulStandalone(program)
-}
-
-// LonghaulStandalone is Longhaul for a program already built, with further flags.
+// LonghaulStandalone prepares a standalone node on loopback, at its defaults but for the flags.
 func LonghaulStandalone(program string, flags ...string) (Standalone, error) {
 	ports, err := FreePorts(2)
 	if err != nil {

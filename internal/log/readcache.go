@@ -1,24 +1,28 @@
 package log
 
 import (
+	"bytes"
 	"cmp"
 	"sync"
 
 	"github.com/RaduBerinde/btreemap"
 
+	"github.com/longhaul-mq/longhaul/internal/fifo"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
-// ReadCache holds the confirmed records that were read or received last, from anywhere
-// in their logs, so that many readers cost one read of a store. It finds only records
-// with entries. The oldest arrivals go first.
+// indexOverhead is what a ReadCache spends on finding a record, on top of cachedSize.
+const indexOverhead = 96
+
+// ReadCache holds the confirmed records with entries that were read or received last, from
+// anywhere in their logs, so that many readers cost one read of a store. The oldest go first.
 type ReadCache struct {
 	limit int64
 
 	mu      sync.RWMutex
 	records *btreemap.BTreeMap[place, segment.Record]
 	// arrivals are in order, and stale is how many were there at the last Expire.
-	arrivals []arrival
+	arrivals fifo.Queue[place]
 	stale    int
 	bytes    int64
 }
@@ -29,13 +33,6 @@ type place struct {
 	end uint64
 }
 
-// arrival is records that came together. They share memory, so they go together.
-type arrival struct {
-	log     segment.LogID
-	records []segment.Record
-	bytes   int64
-}
-
 // NewReadCache returns a cache of at most limit bytes.
 func NewReadCache(limit int64) *ReadCache {
 	return &ReadCache{limit: limit, records: btreemap.New[place, segment.Record](16, func(a, b place) int {
@@ -43,46 +40,54 @@ func NewReadCache(limit int64) *ReadCache {
 	})}
 }
 
-// Add keeps records, which must not be changed afterwards.
+// Add keeps copies of the records that it lacks. The originals lie in the buffer of a
+// whole read, which the cache, and every reader of one of them, would keep alive uncounted.
 func (c *ReadCache) Add(log segment.LogID, records []segment.Record) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	a := arrival{log: log, records: records}
 	for _, r := range records {
-		if a.bytes += int64(len(r.Body)) + recordOverhead; r.Entries > 0 {
-			c.records.ReplaceOrInsert(place{log, r.EndOffset()}, r)
+		if at := (place{log, r.EndOffset()}); r.Entries > 0 && !c.has(at) {
+			r.Body = bytes.Clone(r.Body)
+			c.put(at, r)
 		}
 	}
-	c.arrivals, c.bytes = append(c.arrivals, a), c.bytes+a.bytes
-	for c.bytes > c.limit {
+}
+
+func (c *ReadCache) has(at place) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.records.Has(at)
+}
+
+func (c *ReadCache) put(at place, r segment.Record) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.records.Has(at) {
+		return
+	}
+	c.records.ReplaceOrInsert(at, r)
+	c.arrivals.Push(at)
+	for c.bytes += cachedSize(&r) + indexOverhead; c.bytes > c.limit; {
 		c.evictOldest()
 	}
 }
 
 func (c *ReadCache) evictOldest() {
-	a := c.arrivals[0]
-	c.arrivals[0] = arrival{}
-	c.arrivals, c.stale = c.arrivals[1:], max(c.stale-1, 0)
-	c.release(a)
+	c.stale = max(c.stale-1, 0)
+	c.remove(c.arrivals.Pop())
+}
+
+func (c *ReadCache) remove(at place) {
+	if _, r, found := c.records.Delete(at); found {
+		c.bytes -= cachedSize(&r) + indexOverhead
+	}
 }
 
 // Forget drops the records of a log.
 func (c *ReadCache) Forget(log segment.LogID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, a := range c.arrivals {
-		if a.log == log {
-			c.arrivals[i] = arrival{}
-			c.release(a)
-		}
-	}
-}
-
-func (c *ReadCache) release(a arrival) {
-	c.bytes -= a.bytes
-	for i := range a.records {
-		if a.records[i].Entries > 0 {
-			c.records.Delete(place{a.log, a.records[i].EndOffset()})
+	for _, at := range c.arrivals.All() {
+		if at.log == log {
+			c.remove(at)
 		}
 	}
 }
@@ -94,23 +99,21 @@ func (c *ReadCache) Expire() {
 	for c.stale > 0 {
 		c.evictOldest()
 	}
-	c.stale = len(c.arrivals)
+	c.stale = c.arrivals.Len()
+	c.arrivals.Trim()
 }
 
-// Get returns the records from the one that holds an entry on, about maxBytes of
-// them, or none if that one is not here.
+// Get returns the records from the one that holds an entry on, or none if that one is not
+// here. maxBytes bounds their bodies, except that the first always comes.
 func (c *ReadCache) Get(log segment.LogID, offset uint64, maxBytes int) (records []segment.Record) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	c.records.AscendFunc(btreemap.GT(place{log, offset}), btreemap.Max[place](), func(at place, r segment.Record) bool {
-		if at.log != log || r.Offset > offset {
+		if maxBytes -= len(r.Body); at.log != log || r.Offset > offset || maxBytes < 0 && len(records) > 0 {
 			return false
 		}
-		if len(records) > 0 {
-			maxBytes -= len(r.Body)
-		}
 		records, offset = append(records, r), at.end
-		return maxBytes > 1
+		return true
 	})
 	return records
 }
