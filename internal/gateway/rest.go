@@ -42,6 +42,8 @@ type restMessage struct {
 
 type restMessages []restMessage
 
+var errTooManyMessages = invalid("a request may hold %d messages", maxRESTMessages)
+
 // UnmarshalJSONFrom stops at the limit, because an empty message takes far more
 // room decoded than in the body.
 func (list *restMessages) UnmarshalJSONFrom(d *jsontext.Decoder) error {
@@ -52,7 +54,7 @@ func (list *restMessages) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	for d.PeekKind() != ']' {
 		var m restMessage
 		if len(*list) == maxRESTMessages {
-			return fmt.Errorf("a request may hold %d messages", maxRESTMessages)
+			return errTooManyMessages
 		} else if err := json.UnmarshalDecode(d, &m); err != nil {
 			return err
 		}
@@ -87,7 +89,9 @@ func (g *Gateway) Publish(ctx context.Context, name names.Topic, address string,
 		return nil, err
 	}
 	var r restRequest
-	if err := json.Unmarshal(body, &r, lenient); err != nil {
+	if err := json.Unmarshal(body, &r, lenient); errors.Is(err, errTooManyMessages) {
+		return nil, errTooManyMessages
+	} else if err != nil {
 		return nil, invalid("the body is not the JSON that this endpoint takes: %.300s", err.Error())
 	} else if len(r.Messages) == 0 {
 		return nil, invalid("the request has no messages")
