@@ -97,6 +97,11 @@ func TestReportJoinsRunsAndJudgesTargets(t *testing.T) {
 	}}.save(files[0]))
 	require.NoError(t, results{Machine: host, Systems: []systemResult{{Name: ours, Title: "Longhaul", Synced: true, Workloads: cells{"1k": at(600, 0)}}}}.save(files[1]))
 
+	refused := newCommand()
+	refused.SilenceErrors = true
+	refused.SetArgs([]string{"--from", files[0], "--systems", "fast"})
+	require.ErrorContains(t, refused.Execute(), "--systems would have no effect")
+
 	var page strings.Builder
 	cmd := newCommand()
 	cmd.SetOut(&page)

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/longhaul-mq/longhaul/bench/peers"
 )
@@ -78,7 +79,14 @@ func (s *settings) run(cmd *cobra.Command) error {
 		err error
 	)
 	if len(s.from) > 0 {
-		if all, err = loadResults(s.from); err != nil {
+		cmd.Flags().Visit(func(f *pflag.Flag) {
+			if !slices.Contains([]string{"from", "save", "plots", "json"}, f.Name) {
+				err = fmt.Errorf("--from runs nothing, so --%s would have no effect", f.Name)
+			}
+		})
+		if err != nil {
+			return err
+		} else if all, err = loadResults(s.from); err != nil {
 			return err
 		}
 		err = s.keep(all)

@@ -105,7 +105,7 @@ func (r results) panel(w workload, by measure, text func(float64) string) (*plot
 	p.Add(values)
 	p.NominalY(names...)
 	p.HideX()
-	p.X.Max *= 1.2 // room for the figure
+	p.X.Max *= 1.3 // room for the figure
 	p.X.Min, p.Y.Min, p.Y.Max = 0, -0.5, float64(len(names))-0.5
 	return p, nil
 }
