@@ -63,10 +63,14 @@ func TestFullDiskRecovers(t *testing.T) {
 			o := Options{Dir: memDir, FS: disk, MaxBytes: c.maxBytes}
 			s := openWith(t, o, defaultTuning)
 			ids := []segment.ID{seg(1), seg(2), seg(3)}
+			// Collection would pack the padded batches, and might end the warning before it is seen.
+			s.collecting.Lock()
 			ends, afterWarning := fillUp(t, s, ids...)
+			full, conditions := s.Usage().Full, codes(s)
+			s.collecting.Unlock()
 			require.Positive(t, afterWarning, "the warning comes early")
-			require.True(t, s.Usage().Full)
-			require.Equal(t, []string{"disk-full"}, codes(s))
+			require.True(t, full)
+			require.Equal(t, []string{"disk-full"}, conditions)
 
 			// What was in flight behind a refusal is told the cause, not ErrGap.
 			refused := putEntries(s, ids[0], ends[0], 4<<20)
@@ -83,9 +87,11 @@ func TestFullDiskRecovers(t *testing.T) {
 
 			// Every file keeps live records, so space comes back only by copying.
 			require.NoError(t, s.Drop(ids[0]))
-			eventually(t, func() bool { return !s.Full() })
-			require.Empty(t, s.Conditions())
-			require.NoError(t, <-putEntries(s, seg(5), 0, bulk))
+			// The warning may come and go meanwhile: the store copies only while it is up.
+			for p := range ends[0]/8 + 1 {
+				eventually(t, func() bool { return len(s.Conditions()) == 0 })
+				require.NoError(t, <-putEntries(s, seg(5), p, bulk))
+			}
 			requireReadable(t, s, ids[1], ends[1])
 			requireReadable(t, s, ids[2], ends[2])
 			if c.maxBytes > 0 {
