@@ -81,7 +81,7 @@ func (e *Embedded) configure(o EmbeddedOptions) (cfg config.ServerConfig, err er
 		CompactionBatchLimit:              10_000,
 		QuotaBackendBytes:                 8 << 30,
 		BackendFreelistType:               bolt.FreelistMapType,
-		BootstrapDefragThresholdMegabytes: 256,
+		BootstrapDefragThresholdMegabytes: defragThreshold(o.Dir),
 
 		// The defaults of an external etcd, so that both behave alike.
 		MaxTxnOps:                   128,

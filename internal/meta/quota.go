@@ -3,10 +3,12 @@ package meta
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 
 	"github.com/longhaul-mq/longhaul/internal/alarm"
 )
@@ -48,4 +50,15 @@ func (e *Embedded) disarm(member types.ID) error {
 	defer cancel()
 	_, err := e.server.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: uint64(member), Alarm: pb.AlarmType_NOSPACE})
 	return err
+}
+
+// defragThreshold is how many MiB of etcd's file must be free for a start to rewrite
+// it, or 0 for never. The start waits for the copy, and fails if that does not fit, so
+// it is only for a file that is mostly empty. Free pages are used again anyway.
+func defragThreshold(dir string) uint {
+	info, err := os.Stat(datadir.ToBackendFileName(dir))
+	if err != nil || checkSpace(dir, uint64(info.Size())/2+spareBytes) != nil {
+		return 0
+	}
+	return max(uint(info.Size()>>20)/4*3, 256)
 }

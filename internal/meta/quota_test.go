@@ -2,13 +2,18 @@ package meta
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"google.golang.org/grpc"
+
+	"github.com/longhaul-mq/longhaul/internal/vfs"
 )
 
 func TestAMemberRecoversFromItsQuota(t *testing.T) {
@@ -62,4 +67,18 @@ func TestOneStaleReadIsNotTakenForLostWrites(t *testing.T) {
 	eventually(t, s.rewound.Load)
 	cancel()
 	require.ErrorIs(t, <-refused, ErrUnavailable)
+}
+
+func TestAStartRewritesOnlyAMostlyEmptyFileThatItHasRoomFor(t *testing.T) {
+	dir := t.TempDir()
+	require.Zero(t, defragThreshold(dir))
+	path := datadir.ToBackendFileName(dir)
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	_, free, err := (vfs.Disk{}).Space(dir)
+	require.NoError(t, err)
+	for size, want := range map[int64]uint{1 << 20: 256, 400 << 20: 300, 4 * free: 0} {
+		require.NoError(t, os.Truncate(path, size)) // The file is sparse.
+		require.Equal(t, want, defragThreshold(dir), size)
+	}
 }
