@@ -36,7 +36,8 @@
 // Fetch and Scan are linearizable. A CachedTable follows etcd through a watch
 // and also takes this Store's commits and fetches as they return. Each key
 // only moves forward in time; it may skip states. Sync waits until the caches
-// have caught up with other Stores' commits.
+// have caught up with other Stores' commits. A LazyTable is cached only on the
+// nodes that ask for all of it.
 //
 // # Failures
 //

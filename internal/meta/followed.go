@@ -104,6 +104,11 @@ func (t *followed[T]) awaited() chan struct{} { return t.waiting }
 func (t *followed[T]) unreadable() *fault {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
+	return t.firstBroken()
+}
+
+// firstBroken needs mu.
+func (t *followed[T]) firstBroken() *fault {
 	if len(t.broken) == 0 {
 		return nil
 	}

@@ -45,13 +45,6 @@ func NewTable[T any](s *Store, name string) *Table[T] {
 	return &Table[T]{store: s, name: name, prefix: s.root + "tables/" + url.PathEscape(name) + "/"}
 }
 
-// NewCompactTable is NewTable with a codec.
-func NewCompactTable[T any](s *Store, name string, codec Codec[T]) *Table[T] {
-	t := NewTable[T](s, name)
-	t.codec = codec
-	return t
-}
-
 // address returns the key in etcd that holds a key of the table.
 func (t *Table[T]) address(key string) (string, place) {
 	if t.locate == nil {

@@ -2,7 +2,9 @@ package directory
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -11,7 +13,7 @@ import (
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
-// BenchmarkList100000Segments is what each pass of a store's upkeep asks of etcd.
+// BenchmarkList100000Segments is how each pass of a store's upkeep begins.
 func BenchmarkList100000Segments(b *testing.B) {
 	const count = 100_000
 	d, err := Open(b.Context(), metatest.New(b))
@@ -28,10 +30,25 @@ func BenchmarkList100000Segments(b *testing.B) {
 	for range count {
 		require.NoError(b, <-swapped)
 	}
-	for b.Loop() {
+	list := func() {
 		all, err := d.AllSealed(b.Context())
 		require.NoError(b, err)
 		require.Len(b, all, count)
 	}
-	b.ReportMetric(float64(len(sealedKey(&s))+len(compactSegment(s))), "B/segment")
+	before, began := liveBytes(), time.Now()
+	list()
+	first, cached := time.Since(began), liveBytes()-before
+	for b.Loop() {
+		list()
+	}
+	b.ReportMetric(first.Seconds(), "s/first")
+	b.ReportMetric(cached/count, "cached-B/segment")
+	b.ReportMetric(float64(len(sealedKey(&s))+len(compactSegment(s))), "stored-B/segment")
+}
+
+func liveBytes() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
 }

@@ -1,6 +1,7 @@
 // Package directory keeps the logs' heads and sealed segments in the metadata
 // store. Heads are in every node's watched cache. Sealed segments have a key
-// each, outside it, because there are many and few nodes need any one of them.
+// each, and are cached only where all of them are needed: on stores, and on the
+// node that plans repairs.
 package directory
 
 import (
@@ -24,7 +25,7 @@ var tombstone = log.Head{Deleted: true}
 type Directory struct {
 	store  *meta.Store
 	heads  *meta.PagedTable[log.Head]
-	sealed *meta.Table[log.Segment]
+	sealed *meta.LazyTable[log.Segment]
 }
 
 // Open loads the heads.
@@ -33,7 +34,7 @@ func Open(ctx context.Context, store *meta.Store) (*Directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Directory{store: store, heads: heads, sealed: meta.NewCompactTable(store, "segments", segmentCodec)}, nil
+	return &Directory{store: store, heads: heads, sealed: meta.NewLazyTable(store, "segments", segmentCodec)}, nil
 }
 
 func sealedPrefix(id segment.LogID) string { return id.String() + "/" }
@@ -155,17 +156,20 @@ type Listed struct {
 	Revision int64
 }
 
-// AllSealed lists the sealed segments of every log, log by log and in order.
+// AllSealed lists the sealed segments of every log, log by log and in order, each as
+// it was at the call or later. Their ensembles and objects must not be changed in place.
 func (d *Directory) AllSealed(ctx context.Context) ([]Listed, error) {
-	return listed(d.sealed.Scan(ctx, ""))
+	items, err := d.sealed.All(ctx)
+	list := make([]Listed, len(items))
+	for i, item := range items {
+		list[i] = Listed{item.Value, item.Revision}
+	}
+	return list, err
 }
 
-// ListedOf is AllSealed for one log.
+// ListedOf reads one log's sealed segments from etcd, in order.
 func (d *Directory) ListedOf(ctx context.Context, id segment.LogID) ([]Listed, error) {
-	return listed(d.sealed.Scan(ctx, sealedPrefix(id)))
-}
-
-func listed(items []meta.Item[log.Segment], err error) ([]Listed, error) {
+	items, err := d.sealed.Scan(ctx, sealedPrefix(id))
 	list := make([]Listed, len(items))
 	for i, item := range items {
 		list[i] = Listed{item.Value, item.Revision}

@@ -8,21 +8,19 @@ import (
 
 	"github.com/longhaul-mq/longhaul/internal/alarm"
 	"github.com/longhaul-mq/longhaul/internal/log"
+	"github.com/longhaul-mq/longhaul/internal/meta"
 	"github.com/longhaul-mq/longhaul/internal/segment"
 )
 
 const (
 	// passPause is the least time between two passes.
 	passPause = 500 * time.Millisecond
-	// passEvery is the most: some changes, such as a trim, show in no head.
+	// passEvery is the most: some work comes due with time alone.
 	passEvery = 30 * time.Second
 	// idleRatio stretches that to so many times the length of a pass, if that is more.
 	idleRatio = 50
 	// restRatio is how many times its own length the rest after a pass is.
 	restRatio = 10
-	// echoPasses is how many passes follow a change. Other nodes react to the same
-	// change, and what they then write to sealed segments cannot be watched.
-	echoPasses = 6
 	// A pass waits, for up to passEvery, while more than stormClaims logs are taken
 	// over in each passPause. Clients are waiting for those.
 	stormClaims = 100
@@ -61,10 +59,10 @@ func (f *Follower) awaitCalm(ctx context.Context) bool {
 	return true
 }
 
-// Run makes passes until the context ends: after a head changes or a poke, for
-// as long as a pass asks for another, and now and then anyway. A pass that finds
+// Run makes passes until the context ends: after a change to the segments or a poke,
+// for as long as a pass asks for another, and now and then anyway. A pass that finds
 // nothing to do is followed by a rest of several times its length, which bounds
-// the load on the metadata store however many segments there are.
+// its share of the processor however many segments there are.
 func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pass func(context.Context) (again bool, err error)) {
 	defer f.directory.Watch(func(_ segment.LogID, head log.Head) {
 		if mayEndSegment(head) {
@@ -73,7 +71,8 @@ func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pas
 			f.claims.Add(1)
 		}
 	})()
-	rest, owed := passPause, 1
+	defer f.directory.sealed.Watch(func(string, meta.Item[log.Segment], meta.Item[log.Segment]) { f.Poke() })()
+	rest := passPause
 	for {
 		if !alarm.Sleep(ctx, rest-passPause) || !f.awaitCalm(ctx) {
 			return
@@ -89,20 +88,14 @@ func (f *Follower) Run(ctx context.Context, logger *slog.Logger, job string, pas
 		took := time.Since(start)
 		rest = min(passPause+restRatio*took, passEvery)
 		if again || err != nil {
-			rest, owed = min(rest, max(10*passPause, restRatio/2*took)), echoPasses
-		} else {
-			owed--
-		}
-		idle := max(passEvery, idleRatio*took)
-		if owed > 0 {
-			idle = 0
+			rest = min(rest, max(10*passPause, restRatio/2*took))
+			f.Poke()
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-f.poked:
-			owed = echoPasses
-		case <-time.After(idle):
+		case <-time.After(max(passEvery, idleRatio*took)):
 		}
 	}
 }

@@ -1,0 +1,46 @@
+package meta
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestALazyTableMissesNoCommitOfAnotherStore(t *testing.T) {
+	t.Parallel()
+	ctx, member := patiently(t), loneVoter(t)
+	writer, reader := connect(t, Options{Embedded: member}), connect(t, Options{Embedded: member})
+	written, table := NewTable[int](writer, "lazy"), NewLazyTable(reader, "lazy", Codec[int]{})
+	all := func() (list []int, err error) {
+		items, err := table.All(ctx)
+		for _, item := range items {
+			list = append(list, item.Value)
+		}
+		return list, err
+	}
+	require.NoError(t, written.Create(ctx, "0", 0))
+	require.Empty(t, reader.cachesOf(table.prefix), "nothing is cached until it is asked for")
+	for i := 1; i < 9; i++ {
+		require.NoError(t, written.Create(ctx, strconv.Itoa(i), i))
+		list, err := all()
+		require.NoError(t, err)
+		require.Equal(t, []int{i - 1, i}, list)
+		require.NoError(t, written.Delete(ctx, strconv.Itoa(i-1)))
+	}
+
+	// A store frees what is not listed, so a value that cannot be read must fail the list.
+	putRaw(t, writer, table.prefix+"new", "{")
+	_, err := all()
+	require.ErrorContains(t, err, "cannot be read")
+	late := NewLazyTable(writer, "lazy", Codec[int]{})
+	_, err = late.All(ctx)
+	require.ErrorContains(t, err, "cannot be read")
+
+	putRaw(t, writer, table.prefix+"new", "9")
+	for _, table = range []*LazyTable[int]{table, late} {
+		list, err := all()
+		require.NoError(t, err)
+		require.Equal(t, []int{8, 9}, list)
+	}
+}
