@@ -3,6 +3,7 @@ package meta
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/RaduBerinde/btreemap"
@@ -34,6 +35,8 @@ type cache interface {
 	// awaited holds a token while Sync waits for the position to rise.
 	awaited() chan struct{}
 	unreadable() *fault
+	// isLazy is true if its readers catch up by themselves, so that Sync need not wait.
+	isLazy() bool
 }
 
 func (s *Store) cachesOf(table string) []cache {
@@ -135,8 +138,15 @@ func (t *CachedTable[T]) load(ctx context.Context) error {
 	return nil
 }
 
+// loadStep is how many items a load applies at a time, while commits wait for it.
+const loadStep = 1024
+
 // replace applies all that the table held at a revision.
 func (t *CachedTable[T]) replace(all []change, revision int64) {
+	applied := max(len(all)-loadStep, 0)
+	for some := range slices.Chunk(all[:applied], loadStep) {
+		t.apply(some, 0)
+	}
 	t.applying.Lock()
 	defer t.applying.Unlock()
 	var known []string
@@ -146,7 +156,7 @@ func (t *CachedTable[T]) replace(all []change, revision int64) {
 	for key := range t.broken {
 		known = append(known, t.prefix+key)
 	}
-	t.applyLocked(withRemovals(all, known, revision), revision)
+	t.applyLocked(withRemovals(all, known, revision)[applied:], revision)
 }
 
 func (t *CachedTable[T]) apply(changes []change, through int64) {

@@ -13,6 +13,7 @@ import (
 type followed[T any] struct {
 	through atomic.Int64
 	waiting chan struct{}
+	lazy    bool
 	// applying is held from a change until its watchers have been told.
 	applying sync.Mutex
 
@@ -100,6 +101,8 @@ func (t *followed[T]) Watch(f func(key string, old, now Item[T])) (stop func()) 
 func (t *followed[T]) position() int64 { return t.through.Load() }
 
 func (t *followed[T]) awaited() chan struct{} { return t.waiting }
+
+func (t *followed[T]) isLazy() bool { return t.lazy }
 
 func (t *followed[T]) unreadable() *fault {
 	t.mu.RLock()

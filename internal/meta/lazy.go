@@ -21,7 +21,9 @@ type LazyTable[T any] struct {
 func NewLazyTable[T any](s *Store, name string, codec Codec[T]) *LazyTable[T] {
 	table := NewTable[T](s, name)
 	table.codec = codec
-	return &LazyTable[T]{Table: table, cache: newCachedTable(table), loading: semaphore.NewWeighted(1)}
+	cached := newCachedTable(table)
+	cached.lazy = true
+	return &LazyTable[T]{Table: table, cache: cached, loading: semaphore.NewWeighted(1)}
 }
 
 // All returns the items in key order, each as it was at the call or later. They are

@@ -44,3 +44,29 @@ func TestALazyTableMissesNoCommitOfAnotherStore(t *testing.T) {
 		require.Equal(t, []int{8, 9}, list)
 	}
 }
+
+func TestSyncDoesNotWaitForALazyTable(t *testing.T) {
+	t.Parallel()
+	s, ctx := newStore(t), patiently(t)
+	// This is the state during a load, which may yet fail and never follow the table.
+	table := NewLazyTable(s, "lazy", Codec[int]{})
+	s.mu.Lock()
+	s.caches[table.prefix] = []cache{table.cache}
+	s.mu.Unlock()
+	require.NoError(t, s.Sync(ctx))
+}
+
+func TestALargeLoadAppliesEveryItemAndRemoval(t *testing.T) {
+	table := newCachedTable(&Table[int]{})
+	table.apply([]change{{opPut, "gone", []byte("1"), 1}, {kind: opRemove, key: "0", revision: 4}}, 0)
+	all := make([]change, 2*loadStep+5)
+	for i := range all {
+		all[i] = change{opPut, strconv.Itoa(i), []byte("2"), 2}
+	}
+	table.replace(all, 3)
+	require.Equal(t, len(all)-1, table.Len())
+	for _, key := range []string{"gone", "0"} {
+		_, found := table.Get(key)
+		require.False(t, found, key)
+	}
+}

@@ -25,7 +25,7 @@ func (s *Store) Sync(ctx context.Context) error {
 	s.mu.Lock()
 	behind := slices.Concat(slices.Collect(maps.Values(s.caches))...)
 	s.mu.Unlock()
-	return s.catchUp(ctx, behind)
+	return s.catchUp(ctx, slices.DeleteFunc(behind, cache.isLazy))
 }
 
 func (s *Store) catchUp(ctx context.Context, behind []cache) error {

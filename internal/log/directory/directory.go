@@ -1,7 +1,7 @@
 // Package directory keeps the logs' heads and sealed segments in the metadata
 // store. Heads are in every node's watched cache. Sealed segments have a key
-// each, and are cached only where all of them are needed: on stores, and on the
-// node that plans repairs.
+// each, and a node caches them from when it first needs them all. Every store does;
+// a broker may never.
 package directory
 
 import (
