@@ -141,7 +141,8 @@ func (t *CachedTable[T]) load(ctx context.Context) error {
 // loadStep is how many items a load applies at a time, while commits wait for it.
 const loadStep = 1024
 
-// replace applies all that the table held at a revision.
+// replace applies all that the table held at a revision. The last step goes with the
+// removals, so a small table changes all at once.
 func (t *CachedTable[T]) replace(all []change, revision int64) {
 	applied := max(len(all)-loadStep, 0)
 	for some := range slices.Chunk(all[:applied], loadStep) {

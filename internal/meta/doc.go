@@ -37,7 +37,7 @@
 // and also takes this Store's commits and fetches as they return. Each key
 // only moves forward in time; it may skip states. Sync waits until the caches
 // have caught up with other Stores' commits. A LazyTable is cached only on the
-// nodes that ask for all of it.
+// nodes that ask for all of it. It catches up when it is read, and Sync leaves it out.
 //
 // # Failures
 //

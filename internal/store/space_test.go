@@ -64,13 +64,15 @@ func TestFullDiskRecovers(t *testing.T) {
 			s := openWith(t, o, defaultTuning)
 			ids := []segment.ID{seg(1), seg(2), seg(3)}
 			// Collection would pack the padded batches, and might end the warning before it is seen.
-			s.collecting.Lock()
-			ends, afterWarning := fillUp(t, s, ids...)
-			full, conditions := s.Usage().Full, codes(s)
-			s.collecting.Unlock()
-			require.Positive(t, afterWarning, "the warning comes early")
-			require.True(t, full)
-			require.Equal(t, []string{"disk-full"}, conditions)
+			var ends []uint64
+			require.NoError(t, betweenCollections(s, func() error {
+				var afterWarning int
+				ends, afterWarning = fillUp(t, s, ids...)
+				require.Positive(t, afterWarning, "the warning comes early")
+				require.True(t, s.Usage().Full)
+				require.Equal(t, []string{"disk-full"}, codes(s))
+				return nil
+			}))
 
 			// What was in flight behind a refusal is told the cause, not ErrGap.
 			refused := putEntries(s, ids[0], ends[0], 4<<20)
